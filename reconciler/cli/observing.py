@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reconciler.cli.group import reconciler
-from reconciler.cli.options import FILE, format_option, with_workspace
+from reconciler.cli.options import FILE, format_option, keeping_garbage, with_workspace
 
 if TYPE_CHECKING:
     from reconciler.api import Workspace
@@ -63,6 +63,7 @@ def _with_metrics(command: Callable[..., int | None]) -> Callable[..., int | Non
 
 @reconciler.command()
 @format_option
+@keeping_garbage()
 @_with_metrics
 @with_workspace
 def drift(workspace: "Workspace", view: str) -> int:

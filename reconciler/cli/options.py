@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,6 +56,18 @@ def with_workspace(command: Callable[..., int | None]) -> Callable[..., int | No
                 return command(workspace, **options)
 
     return opened
+
+
+@contextmanager
+def keeping_garbage() -> Iterator[None]:
+    """For a command that plans once and exits. A search for garbage finds none, and takes a fifth of a large plan."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # marks all as old, or the search would only be put off until now
+        gc.unfreeze()
+        gc.enable()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reconciler.cli.group import reconciler
-from reconciler.cli.options import FILE, plan_format_option, target_option, with_workspace
+from reconciler.cli.options import FILE, keeping_garbage, plan_format_option, target_option, with_workspace
 
 if TYPE_CHECKING:
     from reconciler.api import Workspace
@@ -33,6 +33,7 @@ def _copies_by_node(context: click.Context, option: click.Parameter, values: tup
     "--add-nodes", multiple=True, metavar="N:LIKE", callback=_copies_by_node, help="Suppose N more nodes like LIKE."
 )
 @plan_format_option
+@keeping_garbage()
 @with_workspace
 def plan(
     workspace: "Workspace",

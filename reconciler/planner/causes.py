@@ -22,20 +22,17 @@ class Rejection(NamedTuple):
 def sort_nodes(ledger: Ledger, shape: Shape, nodes: Ints, room: Room) -> tuple[list[Rejection], Ints]:
     """Return the rejections, and the nodes that have room."""
     rejections = []
-    for label, passes in shape.feasible.filters:
-        rejections.append(Rejection(label, nodes[~passes[nodes]]))
-        nodes = nodes[passes[nodes]]
-    unready = nodes[~ledger.table.ready[nodes]]
-    statuses = np.array([ledger.table.nodes[node].status for node in unready])
-    rejections += [Rejection(str(status), unready[statuses == status]) for status in np.unique(statuses)]
-    nodes = nodes[ledger.table.ready[nodes]]
+    for label, passes in (*shape.feasible.filters, *ledger.table.status_filters):
+        if not (passed := passes.take(nodes)).all():
+            rejections.append(Rejection(label, nodes[~passed]))
+            nodes = nodes[passed]
     for meter, peak, _ in sorted(shape.claims, key=lambda claim: claim.meter.kind != "quota"):
         free = room.free_on(meter, nodes)
         if (short := free < peak).any():
-            cause = _shortage(ledger, meter, peak, nodes[short], max(int(free[short].max()), 0))
-            rejections.append(Rejection(cause, nodes[short], meter))
-            nodes = nodes[~short]
-    return [rejection for rejection in rejections if len(rejection.nodes)], nodes
+            rejected, nodes = nodes.compress(short), nodes.compress(~short)
+            cause = _shortage(ledger, meter, peak, rejected, int(free.compress(short).max(initial=0)))
+            rejections.append(Rejection(cause, rejected, meter))
+    return rejections, nodes
 
 
 def holders_of(ledger: Ledger, meter: Meter, nodes: Sequence[int]) -> list[tuple[Holder, int]]:

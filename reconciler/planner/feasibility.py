@@ -38,6 +38,9 @@ class NodeTable:
         self.number = {node.name: number for number, node in enumerate(self.nodes)}
         self.capabilities = capabilities
         self.ready = self._where(lambda node: node.status == "ready")
+        statuses = np.array([node.status for node in self.nodes])
+        unready = sorted({node.status for node in self.nodes} - {"ready"})
+        self.status_filters: list[tuple[str, Mask]] = [(status, statuses != status) for status in unready]
         self._columns: dict[str, tuple[list[str | None], Ints]] = {}
         self._masks: dict[str, Mask] = {}
         self._untainted: dict[tuple[str, ...], list[tuple[str, Mask]]] = {}

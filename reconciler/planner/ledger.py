@@ -1,5 +1,6 @@
 """The planner's books: all meters, who holds what on them, and the steps taken so far."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -25,7 +26,7 @@ class Ledger:
         limits = np.array([UNLIMITED if node.slots is None else node.slots for node in self.table.nodes], np.int64)
         self.slots = [Meter("slots", "instances per node", limits)] if (limits < UNLIMITED).any() else []
         self.budgets = cluster.budgets
-        self.changes = [0] * len(self.table)
+        self.changes = array("q", [0]) * len(self.table)
         """How often each node's holders have changed."""
         self.holders: list[dict[Holder, None]] = [{} for _ in self.table.nodes]
         self.steps: list[Step] = []

@@ -80,11 +80,11 @@ class Room:
         return self._changed[meter] if meter in self._changed else self._source(meter)
 
     def free_on(self, meter: Meter, nodes: Ints) -> Ints:
-        return self.free(meter)[nodes if meter.buckets is None else meter.buckets[nodes]]
+        return self.free(meter).take(nodes if meter.buckets is None else meter.buckets.take(nodes))
 
     def with_room_for(self, claims: Claims, nodes: Ints) -> Ints:
         for meter, peak, _ in claims:
-            nodes = nodes[self.free_on(meter, nodes) >= peak]
+            nodes = nodes.compress(self.free_on(meter, nodes) >= peak)
         return nodes
 
     def capacities(self, claims: Claims, nodes: Ints) -> Ints:
@@ -104,6 +104,14 @@ class Room:
             if steady:
                 count = min(count, spare // steady + 1)
         return count
+
+    def lacking(self, claims: Claims, node: int) -> dict[Bucket, int]:
+        """What would have to come free for one instance to start."""
+        short = {}
+        for meter, peak, _ in claims:
+            if (amount := peak - self.free(meter).item(at := meter.bucket(node))) > 0:
+                short[meter, at] = amount
+        return short
 
     def take(self, claims: Claims, node: int, count: int = 1) -> None:
         for meter, _, steady in claims:

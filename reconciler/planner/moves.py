@@ -8,13 +8,16 @@ from reconciler.planner.model import Assignment, Exit, Holder, Slot, Start, Step
 def start_slots(ledger: Ledger, assignment: Assignment, evictions: list[Exit]) -> None:
     """Place slots, each instead of what it holds. A gang takes one step, and others one each."""
     work = assignment[0][0].work
-    step = Step(evictions + vacate_outgoing(ledger, work))
     is_gang = assignment[0][0].shape.job.gang
+    evicted_on = _by_host(evictions, {node for _, node in assignment} if evictions and not is_gang else set())
+    step = Step(evicted_on.pop(None, []) + vacate_outgoing(ledger, work))
     for slot, node in assignment:
         if step.starts and not is_gang:
             ledger.steps.append(step)
             step = Step([], [])
         cause = slot.need or Cause.GANG
+        if node in evicted_on:
+            step.exits += evicted_on.pop(node)
         if slot.holder or slot.finished or slot.remains:
             step.exits += vacate(ledger, slot, cause)
         slot.holder = holder = Holder(node, slot.shape.claims, slot.shape.tenure, slot, None, step)
@@ -23,6 +26,17 @@ def start_slots(ledger: Ledger, assignment: Assignment, evictions: list[Exit]) -
         step.starts.append(Start(slot, holder, cause, slot.former))
     ledger.steps.append(step)
     work.intact = True
+
+
+def _by_host(evictions: list[Exit], hosts: set[int]) -> dict[int | None, list[Exit]]:
+    """Under its node, each victim that matters only there. Steps on different nodes can then be ordered apart."""
+    found: dict[int | None, list[Exit]] = {}
+    for leaving in evictions:
+        holder, host = leaving.holder, None
+        if holder and holder.slot and holder.node in hosts and not holder.slot.shape.job.gang:
+            host = holder.node if all(claim.meter.buckets is None for claim in holder.claims) else None
+        found.setdefault(host, []).append(leaving)
+    return found
 
 
 def take_back(ledger: Ledger, step: Step) -> None:

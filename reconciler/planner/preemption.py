@@ -5,13 +5,14 @@ from functools import cache, partial
 
 import numpy as np
 
+from reconciler.planner.cover import Unchosen, give_back
 from reconciler.planner.feasibility import Floats, Ints
 from reconciler.planner.meters import Bucket, Meter, Room, high_water
 from reconciler.planner.model import Ask, Assignment, Shape
 from reconciler.planner.packing import Packer
 from reconciler.planner.search import Budget
 from reconciler.planner.spread import SpreadScore
-from reconciler.planner.victims import Candidates, Victim, cost, cover, give_back
+from reconciler.planner.victims import Candidates, Victim, cost
 
 # Beyond this many candidates, sets of victims are not enumerated; the greedy choice stands.
 _MOST_TO_ENUMERATE = 32
@@ -83,7 +84,7 @@ class _Choice:
 
     def _greedy(self, emptied: Room) -> tuple[list[Victim], Assignment] | None:
         """Give each instance in turn the node where it costs the fewest victims."""
-        room, chosen, assignment = self.room.copy(), dict[Victim, None](), []
+        room, unchosen, chosen, assignment = self.room.copy(), Unchosen(self.candidates), [], []
         for ask in self.asks:
             assignment += (placed := self.packer.pack(ask, room))
             claims = ask.shape.asks
@@ -92,22 +93,24 @@ class _Choice:
             position[nodes] = np.arange(len(nodes))
             bounds = self.candidates.fewest_needed(claims, nodes, room).astype(np.float64)
             spread = SpreadScore(self.packer.ledger.table, ask, [node for _, node in placed])
+            clear = partial(self._clear, ask.shape, room, unchosen)
             for slot in ask.slots[len(placed) :]:
-                clear = partial(self._clear, ask.shape, room, chosen)
                 found = self._cheapest(nodes, bounds, spread.tie_breaks(nodes), clear) if len(nodes) else None
                 if found is None:
                     return None
                 node, victims = found
-                holders = [holder for victim in victims for holder in victim.holders]
-                for holder in holders:
-                    room.give(holder.claims, holder.node)
+                changed = {node}
+                for victim in victims:
+                    unchosen.remove(victim)
+                    for holder in victim.holders:
+                        room.give(holder.claims, holder.node)
+                        changed.add(holder.node)
                 room.take(claims, node)
-                changed = position[[node, *(holder.node for holder in holders)]]
-                bounds[changed[changed >= 0]] = 0
+                bounds[[at for one in changed if (at := position[one]) >= 0]] = 0
                 spread.add(node)
-                chosen |= dict.fromkeys(victims)
+                chosen += victims
                 assignment.append((slot, node))
-        return list(chosen), assignment
+        return chosen, assignment
 
     def _cheapest(
         self, nodes: Ints, bounds: Floats, tie_breaks: Floats | None, clear: Callable[[int], list[Victim] | None]
@@ -132,9 +135,9 @@ class _Choice:
     def _has_seen_enough(self, tried: int) -> bool:
         return tried >= _FEW and self._in_vain + tried > _MOST_IN_VAIN
 
-    def _clear(self, shape: Shape, room: Room, gone: dict[Victim, None], node: int) -> list[Victim] | None:
-        lacking = self._lacking([(shape, node)], room)
-        return cover([victim for victim in self.candidates.holding(lacking) if victim not in gone], lacking)
+    @staticmethod
+    def _clear(shape: Shape, room: Room, unchosen: Unchosen, node: int) -> list[Victim] | None:
+        return unchosen.cover(room.lacking(shape.asks, node))
 
     def _few_candidates(self, emptied: Room) -> list[Victim]:
         """Every victim that could matter, if there are few enough to try their sets."""

@@ -39,7 +39,7 @@ class Sparing:
         return bool([unit for unit in units if unit in self._winners and self._spare(unit)])
 
     def _spare(self, unit: Unit) -> bool:
-        if self._reprieves[unit] >= _MOST_REPRIEVES:
+        if self._is_displaced(unit[0]) or self._reprieves[unit] >= _MOST_REPRIEVES:
             return False
         units = self._with_its_victims(unit)
         if self._spare_all(units):
@@ -49,6 +49,13 @@ class Sparing:
             return False
         self._hand_victims_over(unit[0].work, winner)
         return True
+
+    def _is_displaced(self, slot: Slot) -> bool:
+        """A quick look that settles most victims: it has no new place, and its old one is taken."""
+        old = self._slots_at_first[slot][0]
+        if old is None or slot.holder or slot.shape.job.gang:
+            return False
+        return any(meter.free[meter.bucket(old.node)] < steady for meter, _, steady in old.claims)
 
     def _hand_victims_over(self, spared: Work, winner: Work) -> None:
         """The room of those who left for a victim's sake now serves its winner."""

@@ -1,4 +1,4 @@
-"""Who can be evicted where, and whose eviction frees what is lacking."""
+"""Who can be evicted where."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -111,43 +111,3 @@ def _freed_by(holders: list[Holder]) -> Amounts:
 
 def cost(victims: Iterable[Victim]) -> int:
     return sum([len(victim.holders) for victim in victims])
-
-
-def cover(candidates: list[Victim], lacking: Amounts) -> list[Victim] | None:
-    """Take whoever frees the most of what is still lacking, for each instance evicted, until nothing is."""
-    left, chosen = dict(lacking), []
-    alike: dict[int, list[Victim]] = {}
-    for victim in candidates:
-        alike.setdefault(id(victim.frees), []).append(victim)
-
-    def worth(victims: list[Victim]) -> float:
-        if not victims:
-            return 0
-        frees = victims[0].frees
-        freed = sum([min(frees.get(bucket, 0), amount) / lacking[bucket] for bucket, amount in left.items()])
-        return freed / len(victims[0].holders)
-
-    while left:
-        best = max(alike.values(), key=worth, default=[])
-        if not worth(best):
-            return None
-        chosen.append(victim := best.pop(0))
-        left = {bucket: rest for bucket, amount in left.items() if (rest := amount - victim.frees.get(bucket, 0)) > 0}
-    return give_back(chosen, lacking) if chosen[1:] else chosen
-
-
-def give_back(victims: list[Victim], lacking: Amounts) -> list[Victim]:
-    """Spare everyone whom the others make unnecessary, the costliest first."""
-    spare = {bucket: -amount for bucket, amount in lacking.items()}
-    for victim in victims:
-        for bucket in victim.frees.keys() & spare.keys():
-            spare[bucket] += victim.frees[bucket]
-    kept = []
-    for victim in sorted(victims, key=lambda victim: (len(victim.holders), victim.priority), reverse=True):
-        shared = victim.frees.keys() & spare.keys()
-        if all(victim.frees[bucket] <= spare[bucket] for bucket in shared):
-            for bucket in shared:
-                spare[bucket] -= victim.frees[bucket]
-        else:
-            kept.append(victim)
-    return kept
