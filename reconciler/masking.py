@@ -16,16 +16,15 @@ _SECRET_WORD = (
     r"|(?:api|access|private)[_-]?key|(?<![a-z])(?:(?:db|pg)?pass|auth|dsn)(?![a-z_-])|(?<=[_.-])(?:key|pwd?)(?![a-z])"
     r"|(?-i:(?<=[a-z])(?:Key|Pass|Pwd))(?![a-z])"
 )
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORD})$", re.IGNORECASE)
+# These are slow to compile, so that is left to their first use.
+_SECRET_NAME = rf"(?i){_SECRET_WORD}"
+_SECRET_VARIABLE = rf"(?i)(?:{_SECRET_WORD})$"
 # In free text: NAME=value or NAME: value, --name value, and the password of a URL.
-_SECRET_IN_TEXT = re.compile(
-    rf"""(?:(?:{_SECRET_WORD})[\w-]{{0,64}}["']?[ \t]{{0,64}}(?:=|:[ \t]|(?<=["']):)[ \t]{{0,64}}(?:Bearer[ ]|Basic[ ])?
+_SECRET_IN_TEXT = rf"""(?ix)
+         (?:(?:{_SECRET_WORD})[\w-]{{0,64}}["']?[ \t]{{0,64}}(?:=|:[ \t]|(?<=["']):)[ \t]{{0,64}}(?:Bearer[ ]|Basic[ ])?
            | --[\w-]{{0,64}}?(?:{_SECRET_WORD})[ ](?!-))
          (?P<value>"[^"\n]{{1,9999}}"|'[^'\n]{{1,9999}}'|\S+)
-       | ://[^\s/:@]{{0,256}}:(?P<password>[^\s/]{{1,256}})(?=@)""",
-    re.IGNORECASE | re.VERBOSE,
-)
+       | ://[^\s/:@]{{0,256}}:(?P<password>[^\s/]{{1,256}})(?=@)"""
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)", re.DOTALL)
 _SHORTEST_FRAGMENT = 8
 # To mask every 1 would garble a report, and give the value away.
@@ -36,7 +35,7 @@ _secret_variables: set[str] = set()
 
 
 def looks_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    return bool(re.search(_SECRET_NAME, name))
 
 
 def masked(data: Any) -> Any:
@@ -47,7 +46,7 @@ def masked(data: Any) -> Any:
         return [MASK if _follows_secret_flag(data, index) else masked(item) for index, item in enumerate(data)]
     if not isinstance(data, str):
         return data
-    return _SECRET_IN_TEXT.sub(_mask_value, _PRIVATE_KEY.sub(MASK, SEAL.sub(MASK, data)))
+    return re.sub(_SECRET_IN_TEXT, _mask_value, _PRIVATE_KEY.sub(MASK, SEAL.sub(MASK, data)))
 
 
 def secret_values(data: Any, *, is_secret: bool = False) -> Iterator[str]:
@@ -79,7 +78,7 @@ def redacted(text: str, values: Iterable[str] = ()) -> str:
     known = [
         value
         for name, value in os.environ.items()
-        if name in _secret_variables or (len(value) >= _SHORTEST_FRAGMENT and _SECRET_VARIABLE.search(name))
+        if name in _secret_variables or (len(value) >= _SHORTEST_FRAGMENT and re.search(_SECRET_VARIABLE, name))
     ]
     return without(text, [value for value in (*values, *known) if len(value) >= _SHORTEST_SECRET])
 

@@ -11,9 +11,7 @@ import click
 from reconciler.errors import ReconcilerError
 from reconciler.plan.model import Plan
 from reconciler.report.lines import Line, one_line
-from reconciler.report.markdown import lines_markdown
 from reconciler.report.plan_json import plan_json
-from reconciler.report.plan_markdown import plan_markdown
 from reconciler.report.plan_text import applied_text, plan_text
 
 _STYLES = {
@@ -63,6 +61,8 @@ def print_report(view: str, lines: Iterable[Line], data: Any) -> None:
     if view == "json":
         print_json(data)
     elif view == "markdown":
+        from reconciler.report.markdown import lines_markdown
+
         print_document(lines_markdown(lines))
     else:
         print_lines(lines)
@@ -72,6 +72,8 @@ def print_plan(plan: Plan, view: str) -> None:
     if view == "json":
         print_json(plan_json(plan))
     elif view == "markdown":
+        from reconciler.report.plan_markdown import plan_markdown
+
         print_document(plan_markdown(plan))
     elif view == "html":
         from reconciler.report.plan_html import plan_html
@@ -109,6 +111,8 @@ def print_applied(plan: Plan, view: str, *, waited: bool) -> None:
     if view == "json":
         print_json(plan_json(plan))
     elif view == "markdown":
+        from reconciler.report.plan_markdown import plan_markdown
+
         outcome = applied_text(plan, waited=waited).text if plan.has_changes else None
         print_document(plan_markdown(replace(plan, mass_deletion=None), outcome))
     elif plan.has_changes:

@@ -10,7 +10,7 @@ from reconciler.cluster.instance import Instance
 from reconciler.cluster.resources import Resources, peak_size, steady_size
 from reconciler.cluster.snapshot import Capabilities, Cluster, ReleaseWay
 from reconciler.planner.feasibility import Floats, Ints, NodeTable
-from reconciler.planner.meters import UNLIMITED, Claim, Claims, Meter, Tenure
+from reconciler.planner.meters import UNLIMITED, Claim, Claims, Meter, Tenure, hold
 from reconciler.planner.model import Holder, Shape, Slot, Step
 from reconciler.spec.config import Policy
 from reconciler.spec.job import Group, Job
@@ -44,21 +44,23 @@ class Ledger:
 
     def book(self, holder: Holder) -> None:
         self.holders[holder.node][holder] = None
-        self._move(holder, 1)
+        self.changes[holder.node] += 1
+        hold(holder.claims, holder.node, holder.tenure, 1)
 
     def unbook(self, holder: Holder) -> None:
         del self.holders[holder.node][holder]
-        self._move(holder, -1)
-
-    def _move(self, holder: Holder, sign: int) -> None:
-        node, tenure = holder.node, holder.tenure
-        self.changes[node] += 1
-        for meter, _, steady in holder.claims:
-            meter.hold(node, tenure, sign * steady)
+        self.changes[holder.node] += 1
+        hold(holder.claims, holder.node, holder.tenure, -1)
 
     def victim_ceiling(self, job: Job) -> int:
         """The highest priority that the job may evict."""
         return job.priority - self.policy.scheduling.preemption_gap if job.placement == "exact" else 0
+
+    def victim_priorities(self, job: Job) -> list[int]:
+        """Those of the work that the job may evict, lowest first."""
+        held = {tenure.evictable_at for meter in self.resources for tenure in meter.held}
+        ceiling = self.victim_ceiling(job)
+        return sorted(priority for priority in held if priority is not None and priority <= ceiling)
 
     def shape(self, job: Job, name: str) -> Shape:
         group = job.groups[name]

@@ -34,20 +34,11 @@ class Meter:
     most: int = 0
     """For a distinct_* rule: how many instances a bucket takes."""
     held: dict[Tenure, Ints] = field(default_factory=dict)
-    _cells: dict[Tenure, tuple[memoryview, memoryview]] = field(default_factory=dict)
+    cells: dict[Tenure, tuple[memoryview, memoryview]] = field(default_factory=dict)
     """`free` and `held` again. One number is changed several times faster through a view than through numpy."""
 
     def bucket(self, node: int) -> int:
         return node if self.buckets is None else int(self.buckets[node])
-
-    def hold(self, node: int, tenure: Tenure, amount: int) -> None:
-        if tenure not in self._cells:
-            self.held[tenure] = np.zeros_like(self.free)
-            self._cells[tenure] = self.free.data, self.held[tenure].data
-        free, held = self._cells[tenure]
-        bucket = node if self.buckets is None else self.buckets[node]
-        free[bucket] -= amount
-        held[bucket] += amount
 
     def free_without(self, gone: Callable[[Tenure], bool]) -> Ints:
         return sum((amounts for tenure, amounts in self.held.items() if gone(tenure)), start=self.free)
@@ -121,6 +112,17 @@ class Room:
 
     def give(self, claims: Claims, node: int) -> None:
         self.take(claims, node, -1)
+
+
+def hold(claims: Claims, node: int, tenure: Tenure, sign: int) -> None:
+    """Enter the claims on their meters, or with a sign of -1, take them off."""
+    for meter, _, steady in claims:
+        if (cells := meter.cells.get(tenure)) is None:
+            meter.held[tenure] = np.zeros_like(meter.free)
+            cells = meter.cells[tenure] = meter.free.data, meter.held[tenure].data
+        bucket = node if meter.buckets is None else meter.buckets[node]
+        cells[0][bucket] -= sign * steady
+        cells[1][bucket] += sign * steady
 
 
 def high_water(starts: Iterable[tuple[Claims, int]]) -> dict[Bucket, int]:

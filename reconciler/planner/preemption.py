@@ -30,10 +30,7 @@ class Preemption:
     def choose(self, asks: Sequence[Ask], room: Room, budget: Budget) -> tuple[list[Victim], Assignment] | None:
         """Make room for all of a gang, or for as many other instances as eviction can. None if it helps none."""
         packer, job = self.packer, asks[0].shape.job
-        limit = packer.ledger.victim_ceiling(job)
-        meters = {meter for ask in asks for meter, _, _ in ask.shape.asks}
-        held = {tenure.evictable_at for meter in meters for tenure in meter.held}
-        ceilings = sorted(priority for priority in held if priority is not None and priority <= limit)
+        ceilings = packer.ledger.victim_priorities(job)
         if not (ceilings and (asks := asks if job.gang else self._within_reach(asks, room, ceilings[-1], budget))):
             return None
         for ceiling in ceilings:

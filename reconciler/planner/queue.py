@@ -37,7 +37,7 @@ class Queue:
         ahead = self._holding_its_quota(asks)
         hosts = [holder.node for holder in ahead]
         assignment = self._fit([Ask(ask.slots, np.intersect1d(ask.nodes, hosts)) for ask in asks], 0) if ahead else []
-        for ceiling in (0, self.ledger.victim_ceiling(job)):
+        for ceiling in (0, *self.ledger.victim_priorities(job)[-1:]):
             if len(assignment) < sum(len(ask.slots) for ask in asks):
                 assignment = max(assignment, self._fit(asks, ceiling), key=len)
         for slot, node in assignment:

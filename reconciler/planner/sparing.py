@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from reconciler.cluster.instance import Instance
+from reconciler.plan.model import Cause
 from reconciler.planner.ledger import Ledger
 from reconciler.planner.meters import Room
 from reconciler.planner.model import Holder, Slot, Step, Work
@@ -21,16 +23,20 @@ class Sparing:
     def __init__(self, ledger: Ledger, sequencer: Sequencer, works: Sequence[Work]) -> None:
         self.ledger, self.sequencer = ledger, sequencer
         running = [work for work in works if work.outgoing or any(slot.holder for slot in work.slots)]
-        self._slots_at_first = {
-            slot: (slot.holder, slot.need, slot.finished, slot.remains) for work in running for slot in work.slots
-        }
+        # Only an eviction changes a job that needs nothing, so its slots need not be noted before that.
+        self._slots_at_first = {slot: _state(slot) for work in running if work.pending for slot in work.slots}
         self._gangs_at_first = {work: (work.outgoing, work.intact) for work in running}
         self._winners: dict[Unit, Work] = {}
         self._reprieves: Counter[Unit] = Counter()
         self._budget = Budget(SPARING_STEPS)
 
     def note(self, unit: Unit, winner: Work) -> None:
-        if unit[0] in self._slots_at_first and self._held_at_first([unit]):
+        """Call it before the eviction."""
+        if unit[0].work not in self._gangs_at_first:
+            return
+        for slot in unit:
+            self._slots_at_first.setdefault(slot, _state(slot))
+        if self._held_at_first([unit]):
             self._winners.setdefault(unit, winner)
 
     def spare(self) -> bool:
@@ -121,6 +127,10 @@ class Sparing:
             self.ledger.book(holder)
         self._reprieves[unit] += 1
         del self._winners[unit]
+
+
+def _state(slot: Slot) -> tuple[Holder | None, Cause | None, Instance | None, tuple[Instance, ...]]:
+    return slot.holder, slot.need, slot.finished, slot.remains
 
 
 def _without(step: Step, instances: Collection[str], slots: Collection[Slot]) -> Step:

@@ -33,13 +33,14 @@ class Candidates:
         self._changes_seen = np.full(size, -1)
         self._largest = {meter: np.zeros(size, dtype=np.int64) for meter in ledger.resources}
         self._smallest_gang = np.full(size, UNLIMITED)
-        self._victims: dict[Slot | Work, Victim] = {}
+        self._gangs: dict[Work, Victim] = {}
+        self._on_node: dict[int, list[Victim]] = {}
         self._in_bucket: dict[Bucket, list[Victim]] = {}
         self._frees: dict[tuple[Claims, int], Amounts] = {}
 
     def refresh(self) -> None:
         """Call it whenever the ledger may have changed."""
-        self._victims, self._in_bucket, self._frees = {}, {}, {}
+        self._gangs, self._on_node, self._in_bucket, self._frees = {}, {}, {}, {}
         changes = np.array(self.ledger.changes)
         for node in np.flatnonzero(changes != self._changes_seen).tolist():
             self._survey(node)
@@ -60,44 +61,52 @@ class Candidates:
         found = dict.fromkeys([victim for bucket in buckets for victim in self._holding(bucket)])
         return sorted(found, key=lambda victim: victim.priority)
 
-    def _evictable_on(self, node: int) -> list[tuple[Slot, Holder]]:
+    def _evictable(self, holders: Iterable[Holder]) -> list[tuple[Slot, Holder]]:
         return [
             (holder.slot, holder)
-            for holder in reversed(self.ledger.holders[node])
+            for holder in holders
             if holder.slot and (holder.tenure.evictable_at or UNLIMITED) <= self.ceiling
         ]
 
     def _survey(self, node: int) -> None:
-        kinds = {(slot.shape, holder.claims): slot.work for slot, holder in self._evictable_on(node)}
-        alone = [claim for shape, claims in kinds if not shape.job.gang for claim in claims]
-        for meter, largest in self._largest.items():
-            largest[node] = max([claim.steady for claim in alone if claim.meter is meter], default=0)
-        gangs = [len(work.slots) for (shape, _), work in kinds.items() if shape.job.gang]
-        self._smallest_gang[node] = min(gangs, default=UNLIMITED)
+        kinds = {(holder.slot.shape, id(holder.claims)): holder for holder in self.ledger.holders[node] if holder.slot}
+        largest, smallest_gang = dict.fromkeys(self._largest, 0), UNLIMITED
+        for slot, holder in self._evictable(kinds.values()):
+            if slot.shape.job.gang:
+                smallest_gang = min(smallest_gang, len(slot.work.slots))
+                continue
+            for meter, _, steady in holder.claims:
+                if largest.get(meter, UNLIMITED) < steady:
+                    largest[meter] = steady
+        for meter, amount in largest.items():
+            self._largest[meter][node] = amount
+        self._smallest_gang[node] = smallest_gang
 
     def _holding(self, bucket: Bucket) -> list[Victim]:
         if bucket not in self._in_bucket:
             meter, at = bucket
             nodes = [at] if meter.buckets is None else np.flatnonzero(meter.buckets == at).tolist()
-            victims = [self._victim(slot, holder) for node in nodes for slot, holder in self._evictable_on(node)]
-            self._in_bucket[bucket] = [victim for victim in victims if bucket in victim.frees]
+            self._in_bucket[bucket] = [one for node in nodes for one in self._victims_on(node) if bucket in one.frees]
         return self._in_bucket[bucket]
+
+    def _victims_on(self, node: int) -> list[Victim]:
+        """The last to come is the first."""
+        if node not in self._on_node:
+            evictable = self._evictable(reversed(self.ledger.holders[node]))
+            self._on_node[node] = [self._victim(slot, holder) for slot, holder in evictable]
+        return self._on_node[node]
 
     def _victim(self, slot: Slot, holder: Holder) -> Victim:
         job, work = slot.shape.job, slot.work
-        unit = work if job.gang else slot
-        if victim := self._victims.get(unit):
-            return victim
-        if job.gang:
-            holders = [member.holder for member in work.slots if member.holder]
-            holders += [leaving.holder for leaving in work.outgoing if leaving.holder]
-            victim = Victim(work.slots, holders, job.priority, _freed_by(holders))
-        else:
+        if not job.gang:
             alike = holder.claims, holder.node
             frees = self._frees.get(alike) or self._frees.setdefault(alike, _freed_by([holder]))
-            victim = Victim([slot], [holder], job.priority, frees)
-        self._victims[unit] = victim
-        return victim
+            return Victim([slot], [holder], job.priority, frees)
+        if work not in self._gangs:
+            holders = [member.holder for member in work.slots if member.holder]
+            holders += [leaving.holder for leaving in work.outgoing if leaving.holder]
+            self._gangs[work] = Victim(work.slots, holders, job.priority, _freed_by(holders))
+        return self._gangs[work]
 
 
 def _freed_by(holders: list[Holder]) -> Amounts:
