@@ -1,10 +1,31 @@
 """Whose eviction frees what is lacking."""
 
-from reconciler.planner.meters import Bucket
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, filterfalse
+
+from reconciler.planner.meters import Bucket, Claims, Room
+from reconciler.planner.model import Holder
 from reconciler.planner.victims import Amounts, Candidates, Victim
 
-_Pile = list[Victim]
-"""Victims that free the same. The one to take first is the last."""
+# A quota can have hundreds of kinds of victim. The most promising are compared, and the others wait in one line.
+_MOST_LINES = 6
+
+
+class _Line:
+    """Holders in the order in which they would be taken. They are looked at only as far as needed."""
+
+    def __init__(self, holders: Iterable[Holder]) -> None:
+        self._seen, self._rest = deque[Holder](), iter(holders)
+
+    def without(self, gone: Collection[Holder]) -> Iterator[Holder]:
+        while self._seen and self._seen[0] in gone:
+            self._seen.popleft()
+        yield from (holder for holder in self._seen if holder not in gone)
+        for holder in self._rest:
+            if holder not in gone:
+                self._seen.append(holder)
+                yield holder
 
 
 class Unchosen:
@@ -12,35 +33,54 @@ class Unchosen:
 
     def __init__(self, candidates: Candidates) -> None:
         self._candidates = candidates
-        self._piles: dict[int, _Pile] = {}
-        self._in_bucket: dict[Bucket, dict[int, _Pile]] = {}
+        self._gone: set[Holder] = set()
+        self._lines: dict[Bucket, list[_Line]] = {}
 
     def remove(self, victim: Victim) -> None:
-        self._piles[id(victim.frees)].remove(victim)
+        self._gone.update(victim.holders)
 
-    def cover(self, lacking: Amounts) -> list[Victim] | None:
-        """Take whoever frees the most of what is still lacking, for each instance evicted, until nothing is."""
-        found: dict[int, _Pile] = {}
-        for bucket in lacking:
-            found |= self._piles_in(bucket)
-        piles = sorted([pile.copy() for pile in found.values() if pile], key=lambda pile: pile[-1].priority)
-        left, chosen = lacking, []
+    def cover(self, claims: Claims, room: Room, node: int) -> list[Victim] | None:
+        """Take whoever frees the most of what an instance still lacks, for each instance evicted, until it fits."""
+        lacking, victim_of = room.lacking(claims, node), self._candidates.victim
+        lines = [map(victim_of, line) for line in self._lines_for(claims, lacking, node)]
+        fronts = {line: victim for line in lines if (victim := next(line, None))}
+        left, chosen = lacking, list[Victim]()
         while left:
-            worths = [_worth(pile[-1], left, lacking) if pile else 0 for pile in piles]
-            if not any(worths):
+            best, most = None, 0.0
+            for victim in fronts.values():
+                worth = _worth(victim, left, lacking)
+                if worth > most or (best and worth == most and victim.priority < best.priority):
+                    best, most = victim, worth
+            if best is None:
                 return None
-            chosen.append(victim := piles[worths.index(max(worths))].pop())
-            left = {key: rest for key, amount in left.items() if (rest := amount - victim.frees.get(key, 0)) > 0}
+            chosen.append(best)
+            left = {key: rest for key, amount in left.items() if (rest := amount - best.frees.get(key, 0)) > 0}
+            for line in [line for line, victim in fronts.items() if victim is best] if left else ():
+                if following := next((victim for victim in line if victim not in chosen), None):
+                    fronts[line] = following
+                else:
+                    del fronts[line]
         # Of victims that are all alike, the last was needed, and so each is.
         return chosen if all(one.frees is chosen[0].frees for one in chosen) else give_back(chosen, lacking)
 
-    def _piles_in(self, bucket: Bucket) -> dict[int, _Pile]:
-        if bucket not in self._in_bucket:
-            alike: dict[int, _Pile] = {}
-            for victim in self._candidates.holding([bucket]):
-                alike.setdefault(id(victim.frees), []).append(victim)
-            self._in_bucket[bucket] = {key: self._piles.setdefault(key, pile[::-1]) for key, pile in alike.items()}
-        return self._in_bucket[bucket]
+    def _lines_for(self, claims: Claims, lacking: Amounts, node: int) -> list[Iterable[Holder]]:
+        gone = self._gone
+        piles = self._candidates.on_node(node) if any(meter.buckets is None for meter, _ in lacking) else ()
+        lines: list[Iterable[Holder]] = [filterfalse(gone.__contains__, pile) for pile in piles]
+        for meter, peak, _ in claims:
+            if meter.buckets is not None and (bucket := (meter, meter.bucket(node))) in lacking:
+                lines += [line.without(gone) for line in self._shared_lines(bucket, peak)]
+        return lines
+
+    def _shared_lines(self, bucket: Bucket, peak: int) -> list[_Line]:
+        def promise(piles: Iterable[list[Holder]]) -> tuple[float, int]:
+            victim = self._candidates.victim(next(iter(piles))[0])
+            return -_worth(victim, {bucket: peak}, {bucket: peak}), victim.priority
+
+        if bucket not in self._lines:
+            kinds = [chain.from_iterable(piles) for piles in sorted(self._candidates.kinds_in(bucket), key=promise)]
+            self._lines[bucket] = [*map(_Line, kinds[:_MOST_LINES]), _Line(chain(*kinds[_MOST_LINES:]))]
+        return self._lines[bucket]
 
 
 def _worth(victim: Victim, left: Amounts, lacking: Amounts) -> float:

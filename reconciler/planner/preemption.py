@@ -1,6 +1,6 @@
 """Choose victims: the lowest priorities that will do, and then as few instances as can be found."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -12,11 +12,13 @@ from reconciler.planner.model import Ask, Assignment, Shape
 from reconciler.planner.packing import Packer
 from reconciler.planner.search import Budget
 from reconciler.planner.spread import SpreadScore
-from reconciler.planner.victims import Candidates, Victim, cost
+from reconciler.planner.victims import Candidates, Victim, cost, lowest_first
 
 # Beyond this many candidates, sets of victims are not enumerated; the greedy choice stands.
 _MOST_TO_ENUMERATE = 32
+ENUMERATING_STEPS = 60_000
 _STEPS_PER_TRIAL = 4
+_HOLDERS_PER_STEP = 16
 # Once a winner has looked at this many nodes in vain, each of its instances takes the cheapest of a few.
 _MOST_IN_VAIN = 48
 _FEW = 2
@@ -26,6 +28,7 @@ class Preemption:
     def __init__(self, packer: Packer) -> None:
         self.packer = packer
         self._candidates = cache(partial(Candidates, packer.ledger))
+        self._budget = Budget(ENUMERATING_STEPS)
 
     def choose(self, asks: Sequence[Ask], room: Room, budget: Budget) -> tuple[list[Victim], Assignment] | None:
         """Make room for all of a gang, or for as many other instances as eviction can. None if it helps none."""
@@ -36,7 +39,8 @@ class Preemption:
         for ceiling in ceilings:
             emptied = _without_victims(room, ceiling)
             if assignment := packer.pack_whole(asks, emptied, budget):
-                return _Choice(packer, asks, room, self._candidates(ceiling), budget).make(emptied, assignment)
+                asks = [Ask(ask.slots, emptied.with_room_for(ask.shape.asks, ask.nodes)) for ask in asks]
+                return _Choice(packer, asks, room, self._candidates(ceiling), budget).make(assignment, self._budget)
         return None
 
     def _within_reach(self, asks: Sequence[Ask], room: Room, ceiling: int, budget: Budget) -> Sequence[Ask]:
@@ -57,40 +61,50 @@ def _without_victims(room: Room, ceiling: int) -> Room:
     return Room(free)
 
 
+def _each_once(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
+    seen = set()
+    for bucket in buckets:
+        if bucket not in seen:
+            seen.add(bucket)
+            yield bucket
+
+
 class _Choice:
-    """The fewest victims, once the highest priority among them is settled."""
+    """The fewest victims, once the highest priority among them is settled. The asks' nodes have room without all."""
 
     def __init__(self, packer: Packer, asks: Sequence[Ask], room: Room, candidates: Candidates, budget: Budget) -> None:
         self.packer, self.asks, self.room, self.candidates, self.budget = packer, asks, room, candidates, budget
         self._in_vain = 0
         candidates.refresh()
 
-    def make(self, emptied: Room, fallback: Assignment) -> tuple[list[Victim], Assignment]:
-        chosen, assignment = self._greedy(emptied) or (None, fallback)
+    def make(self, fallback: Assignment, of_all_winners: Budget) -> tuple[list[Victim], Assignment]:
+        chosen, assignment = self._greedy() or (None, fallback)
         lacking = self._lacking(((slot.shape, node) for slot, node in assignment), self.room)
-        victims = give_back(self.candidates.holding(lacking) if chosen is None else chosen, lacking)
+        victims = give_back(lowest_first(self.candidates.holding(lacking)) if chosen is None else chosen, lacking)
         best = victims, assignment
-        candidates = self._few_candidates(emptied) if cost(victims) > 1 else []
+        candidates = self._few_candidates() if cost(victims) > 1 and not of_all_winners.is_spent else []
         if candidates:
-            return self._enumerate(candidates, [], best)
+            steps = self.budget.steps
+            best = self._enumerate(candidates, [], best)
+            of_all_winners.spend(steps - self.budget.steps)
+            return best
         for victim in reversed(victims if 1 < len(victims) <= _MOST_TO_ENUMERATE else []):
             rest = [other for other in best[0] if other is not victim]
             if found := self._fit_without(rest):
                 best = rest, found
         return best
 
-    def _greedy(self, emptied: Room) -> tuple[list[Victim], Assignment] | None:
+    def _greedy(self) -> tuple[list[Victim], Assignment] | None:
         """Give each instance in turn the node where it costs the fewest victims."""
         room, unchosen, chosen, assignment = self.room.copy(), Unchosen(self.candidates), [], []
         for ask in self.asks:
             assignment += (placed := self.packer.pack(ask, room))
-            claims = ask.shape.asks
-            nodes = emptied.with_room_for(claims, ask.nodes)
+            claims, nodes = ask.shape.asks, ask.nodes
             position = np.full(len(self.packer.ledger.table), -1)
             position[nodes] = np.arange(len(nodes))
             bounds = self.candidates.fewest_needed(claims, nodes, room).astype(np.float64)
             spread = SpreadScore(self.packer.ledger.table, ask, [node for _, node in placed])
-            clear = partial(self._clear, ask.shape, room, unchosen)
+            clear = partial(unchosen.cover, claims, room)
             for slot in ask.slots[len(placed) :]:
                 found = self._cheapest(nodes, bounds, spread.tie_breaks(nodes), clear) if len(nodes) else None
                 if found is None:
@@ -132,21 +146,20 @@ class _Choice:
     def _has_seen_enough(self, tried: int) -> bool:
         return tried >= _FEW and self._in_vain + tried > _MOST_IN_VAIN
 
-    @staticmethod
-    def _clear(shape: Shape, room: Room, unchosen: Unchosen, node: int) -> list[Victim] | None:
-        return unchosen.cover(room.lacking(shape.asks, node))
-
-    def _few_candidates(self, emptied: Room) -> list[Victim]:
+    def _few_candidates(self) -> list[Victim]:
         """Every victim that could matter, if there are few enough to try their sets."""
         found: dict[Victim, None] = {}
-        for ask in self.asks:
-            for node in emptied.with_room_for(ask.shape.asks, ask.nodes).tolist():
-                found |= dict.fromkeys(
-                    self.candidates.holding((meter, meter.bucket(node)) for meter, _, _ in ask.shape.asks)
-                )
-                if len(found) > _MOST_TO_ENUMERATE:
-                    return []
-        return sorted(found, key=lambda victim: victim.priority)
+        buckets = (
+            (meter, meter.bucket(node))
+            for ask in self.asks
+            for node in map(int, ask.nodes)
+            for meter, _, _ in ask.shape.asks
+        )
+        for victim in self.candidates.holding(_each_once(buckets)):
+            found[victim] = None
+            if len(found) > _MOST_TO_ENUMERATE:
+                return []
+        return lowest_first(found)
 
     def _enumerate(
         self, candidates: list[Victim], taken: list[Victim], best: tuple[list[Victim], Assignment]
@@ -165,8 +178,8 @@ class _Choice:
                 best = self._enumerate(candidates[position + 1 :], [*taken, victim], best)
         return best
 
-    def _fit_without(self, victims: Iterable[Victim]) -> Assignment | None:
-        if not self.budget.spend(_STEPS_PER_TRIAL):
+    def _fit_without(self, victims: list[Victim]) -> Assignment | None:
+        if not self.budget.spend(_STEPS_PER_TRIAL + cost(victims) // _HOLDERS_PER_STEP):
             return None
         room = self.room.copy()
         for holder in (holder for victim in victims for holder in victim.holders):

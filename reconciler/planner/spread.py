@@ -1,6 +1,7 @@
 """How far a group is from the shares that its `spread` rules ask for."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
@@ -21,11 +22,12 @@ class SpreadScore:
 
     def add(self, node: int) -> None:
         for rule in self._rules:
-            rule.excess[rule.shares[node]] += 1
+            rule.excess[rule.shares.item(node)] += rule.weight
 
     def crowding(self, nodes: Ints) -> Floats:
         """For each node, the weighted number of instances by which its values are over their shares."""
-        return sum((rule.weight * rule.excess[rule.shares[nodes]] for rule in self._rules), start=np.zeros(len(nodes)))
+        crowding = [rule.excess.take(rule.shares.take(nodes)) for rule in self._rules]
+        return reduce(np.add, crowding) if crowding else np.zeros(len(nodes))
 
     def classes(self, nodes: Ints) -> Ints:
         """Equal for nodes that are always crowded alike."""
@@ -53,4 +55,4 @@ class _Rule:
         rest, unset = len(shares), len(shares) + 1
         self.weight = rule.weight
         self.shares = np.array([unset if value is None else position.get(value, rest) for value in values])[codes]
-        self.excess = -count / 100 * np.array([*percentages, 100 - sum(percentages), -100])
+        self.excess: Floats = -rule.weight * count / 100 * np.array([*percentages, 100 - sum(percentages), -100])

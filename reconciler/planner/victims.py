@@ -1,16 +1,23 @@
 """Who can be evicted where."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from reconciler.planner.feasibility import Ints
 from reconciler.planner.ledger import Ledger
-from reconciler.planner.meters import UNLIMITED, Bucket, Claims, Room
+from reconciler.planner.meters import UNLIMITED, Bucket, Claims, Meter, Room
 from reconciler.planner.model import Holder, Slot, Work
 
 Amounts = dict[Bucket, int]
+Pile = list[Holder]
+"""Holders on one node that are as good as each other to evict, the last to come first; or one gang's members there."""
+
+# What the largest victims of a node free together is tabled for up to this many.
+_TABLED = 24
 
 
 @dataclass(eq=False, slots=True)
@@ -25,88 +32,117 @@ class Victim:
 
 
 class Candidates:
-    """The possible victims up to one priority. What is known of a node is kept until its holders change."""
+    """The possible victims up to one priority. A node is surveyed on demand, and again once its holders change."""
 
     def __init__(self, ledger: Ledger, ceiling: int) -> None:
         self.ledger, self.ceiling = ledger, ceiling
         size = len(ledger.table)
-        self._changes_seen = np.full(size, -1)
-        self._largest = {meter: np.zeros(size, dtype=np.int64) for meter in ledger.resources}
+        self._changes, self._surveyed_at = np.frombuffer(ledger.changes, np.int64), np.full(size, -1)
+        self._most_freed = {meter: np.zeros((size, _TABLED), dtype=np.int64) for meter in ledger.resources}
         self._smallest_gang = np.full(size, UNLIMITED)
+        self._on_node: dict[int, dict[Hashable, Pile]] = {}
+        self._in_shared: dict[Bucket, dict[Hashable, dict[int, Pile]]] = defaultdict(lambda: defaultdict(dict))
         self._gangs: dict[Work, Victim] = {}
-        self._on_node: dict[int, list[Victim]] = {}
-        self._in_bucket: dict[Bucket, list[Victim]] = {}
-        self._frees: dict[tuple[Claims, int], Amounts] = {}
+        self._victims: dict[Holder | Work, Victim] = {}
+        self._frees: dict[tuple[int, int], Amounts] = {}
 
     def refresh(self) -> None:
         """Call it whenever the ledger may have changed."""
-        self._gangs, self._on_node, self._in_bucket, self._frees = {}, {}, {}, {}
-        changes = np.array(self.ledger.changes)
-        for node in np.flatnonzero(changes != self._changes_seen).tolist():
-            self._survey(node)
-        self._changes_seen = changes
+        self._victims, self._frees = {}, {}
 
     def fewest_needed(self, claims: Claims, nodes: Ints, room: Room) -> Ints:
         """For each node that has no room, a number of victims below which it cannot get any."""
+        self._survey_changed(nodes)
         fewest = np.ones(len(nodes), dtype=np.int64)
         for meter, peak, _ in claims:
-            if meter in self._largest:
-                lacking = peak - room.free_on(meter, nodes)
-                fewest = np.maximum(fewest, -(-lacking // np.maximum(self._largest[meter][nodes], 1)))
+            if meter in self._most_freed and (lacking := peak - room.free_on(meter, nodes)).max(initial=0) > 0:
+                freed = self._most_freed[meter].take(nodes, axis=0)
+                fewest = np.maximum(fewest, 1 + np.count_nonzero(freed < lacking[:, None], axis=1))
+                fewest = np.maximum(fewest, -(-lacking // np.maximum(freed[:, 0], 1)))
         np.minimum(fewest, self._smallest_gang[nodes], out=fewest)
         return fewest
 
-    def holding(self, buckets: Iterable[Bucket]) -> list[Victim]:
-        """The lowest priorities first."""
-        found = dict.fromkeys([victim for bucket in buckets for victim in self._holding(bucket)])
-        return sorted(found, key=lambda victim: victim.priority)
+    def on_node(self, node: int) -> Iterable[Pile]:
+        if self._surveyed_at[node] != self._changes[node]:
+            self._survey(node)
+        return self._on_node[node].values()
 
-    def _evictable(self, holders: Iterable[Holder]) -> list[tuple[Slot, Holder]]:
-        return [
-            (holder.slot, holder)
-            for holder in holders
-            if holder.slot and (holder.tenure.evictable_at or UNLIMITED) <= self.ceiling
-        ]
+    def kinds_in(self, bucket: Bucket) -> list[Iterable[Pile]]:
+        """Who may draw on a bucket. Piles of the same kind, on whatever nodes, are listed together."""
+        meter, at = bucket
+        if meter.buckets is None:
+            return [[pile] for pile in self.on_node(at)]
+        self._survey_changed(np.flatnonzero(meter.buckets == at))
+        return [piles.values() for piles in self._in_shared[bucket].values() if piles]
+
+    def holding(self, buckets: Iterable[Bucket]) -> Iterator[Victim]:
+        """A victim may come more than once."""
+        for bucket in buckets:
+            holders = (holder for piles in self.kinds_in(bucket) for pile in piles for holder in pile)
+            yield from (victim for victim in map(self.victim, holders) if bucket in victim.frees)
+
+    def victim(self, holder: Holder) -> Victim:
+        assert holder.slot
+        job = holder.slot.shape.job
+        unit = holder.slot.work if job.gang else holder
+        if unit in self._victims:
+            return self._victims[unit]
+        if isinstance(unit, Work):
+            return self._victims.setdefault(unit, self._gang(unit, job.priority))
+        alike = id(holder.claims), holder.node
+        frees = self._frees.get(alike) or self._frees.setdefault(alike, _freed_by([holder]))
+        return self._victims.setdefault(unit, Victim([holder.slot], [holder], job.priority, frees))
+
+    def _gang(self, work: Work, priority: int) -> Victim:
+        holders = [member.holder for member in work.slots if member.holder]
+        holders += [leaving.holder for leaving in work.outgoing if leaving.holder]
+        if work not in self._gangs or self._gangs[work].holders != holders:
+            self._gangs[work] = Victim(work.slots, holders, priority, _freed_by(holders))
+        return self._gangs[work]
+
+    def _survey_changed(self, nodes: Ints) -> None:
+        for node in nodes.compress(self._surveyed_at.take(nodes) != self._changes.take(nodes)).tolist():
+            self._survey(node)
 
     def _survey(self, node: int) -> None:
-        kinds = {(holder.slot.shape, id(holder.claims)): holder for holder in self.ledger.holders[node] if holder.slot}
-        largest, smallest_gang = dict.fromkeys(self._largest, 0), UNLIMITED
-        for slot, holder in self._evictable(kinds.values()):
+        piles: dict[Hashable, Pile] = defaultdict(list)
+        for holder in reversed(self.ledger.holders[node]):
+            priority = holder.tenure.evictable_at
+            if holder.slot and priority is not None and priority <= self.ceiling:
+                piles[id(holder.claims), holder.slot.work if holder.slot.shape.job.gang else priority].append(holder)
+        for bucket, kind, _ in _shared_draws(self._on_node.get(node, {}), node):
+            del self._in_shared[bucket][kind][node]
+        for bucket, kind, pile in _shared_draws(piles, node):
+            self._in_shared[bucket][kind][node] = pile
+        self._on_node[node], self._surveyed_at[node] = piles, self._changes[node]
+        self._table(node, piles.values())
+
+    def _table(self, node: int, piles: Iterable[Pile]) -> None:
+        sizes: dict[Meter, list[int]] = defaultdict(list)
+        smallest_gang = UNLIMITED
+        for pile in piles:
+            slot = pile[0].slot
+            assert slot
             if slot.shape.job.gang:
                 smallest_gang = min(smallest_gang, len(slot.work.slots))
                 continue
-            for meter, _, steady in holder.claims:
-                if largest.get(meter, UNLIMITED) < steady:
-                    largest[meter] = steady
-        for meter, amount in largest.items():
-            self._largest[meter][node] = amount
+            for meter, _, steady in pile[0].claims:
+                sizes[meter] += [steady] * len(pile)
+        for meter, freed in self._most_freed.items():
+            largest = sorted(sizes[meter], reverse=True)[:_TABLED]
+            freed[node] = sum(largest)
+            if largest:
+                freed[node, : len(largest)] = list(accumulate(largest))
         self._smallest_gang[node] = smallest_gang
 
-    def _holding(self, bucket: Bucket) -> list[Victim]:
-        if bucket not in self._in_bucket:
-            meter, at = bucket
-            nodes = [at] if meter.buckets is None else np.flatnonzero(meter.buckets == at).tolist()
-            self._in_bucket[bucket] = [one for node in nodes for one in self._victims_on(node) if bucket in one.frees]
-        return self._in_bucket[bucket]
 
-    def _victims_on(self, node: int) -> list[Victim]:
-        """The last to come is the first."""
-        if node not in self._on_node:
-            evictable = self._evictable(reversed(self.ledger.holders[node]))
-            self._on_node[node] = [self._victim(slot, holder) for slot, holder in evictable]
-        return self._on_node[node]
-
-    def _victim(self, slot: Slot, holder: Holder) -> Victim:
-        job, work = slot.shape.job, slot.work
-        if not job.gang:
-            alike = holder.claims, holder.node
-            frees = self._frees.get(alike) or self._frees.setdefault(alike, _freed_by([holder]))
-            return Victim([slot], [holder], job.priority, frees)
-        if work not in self._gangs:
-            holders = [member.holder for member in work.slots if member.holder]
-            holders += [leaving.holder for leaving in work.outgoing if leaving.holder]
-            self._gangs[work] = Victim(work.slots, holders, job.priority, _freed_by(holders))
-        return self._gangs[work]
+def _shared_draws(piles: dict[Hashable, Pile], node: int) -> list[tuple[Bucket, Hashable, Pile]]:
+    return [
+        ((meter, meter.bucket(node)), kind, pile)
+        for kind, pile in piles.items()
+        for meter, _, _ in pile[0].claims
+        if meter.buckets is not None
+    ]
 
 
 def _freed_by(holders: list[Holder]) -> Amounts:
@@ -120,3 +156,7 @@ def _freed_by(holders: list[Holder]) -> Amounts:
 
 def cost(victims: Iterable[Victim]) -> int:
     return sum([len(victim.holders) for victim in victims])
+
+
+def lowest_first(victims: Iterable[Victim]) -> list[Victim]:
+    return sorted(dict.fromkeys(victims), key=lambda victim: victim.priority)
