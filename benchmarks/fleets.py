@@ -1,6 +1,7 @@
 """Large workloads. At a size of 1,000 they have 1,000 jobs of 100 instances, and 5,000 nodes."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -40,15 +41,22 @@ def mixed(size: int) -> Workload:
 
 
 def overfull(size: int) -> Workload:
-    """The mixed fleet, and as many jobs again that cannot fit: too large, with no matching node, or too late."""
-    fleet = mixed(size)
+    """The mixed fleet, and as many jobs again: too large, with no matching node, or of any size but too late."""
+    fleet, random = mixed(size), Random(0)
+
+    def late(name: str, **fields: Any) -> Document:
+        steady = Resources(random.randrange(1000, _NODE.cpu, 50), random.randrange(1024, _NODE.memory // 2, 256))
+        return job(name, steady, random.choice([5, 10, 20]), priority=random.choice([10, 15]), **fields)
+
     kinds: list[Callable[[str], Document]] = [
         lambda name: job(name, Resources(2 * _NODE.cpu, 1024), 10),
         lambda name: job(name, Resources(500, 1024), 10, constraints=[{"attribute": "meta.zone", "value": name}]),
-        lambda name: job(name, _NODE, 10, gang=True, type="batch", priority=10),
-        lambda name: job(name, Resources(15_000, 1024), 10, type="batch", priority=10),
+        partial(late, gang=True, type="batch"),
+        partial(late, type="batch"),
+        late,
     ]
-    return Workload(fleet.nodes, [*fleet.jobs, *(kinds[number % 4](f"extra-{number}") for number in range(size))])
+    extra = [kinds[number % len(kinds)](f"extra-{number}") for number in range(size)]
+    return Workload(fleet.nodes, [*fleet.jobs, *extra])
 
 
 def with_winners(fleet: Workload) -> Workload:

@@ -34,8 +34,13 @@ class Node:
         return self.capacity.minus(self.foreign)
 
     def as_new(self) -> "Node":
-        """As a machine of this kind would join the cluster: ready, and with nothing on it."""
-        return replace(self, status="ready", foreign=NOTHING, foreign_ports=frozenset())
+        """As a machine of this kind would join the cluster: ready, empty, and without what only this one has."""
+        meta, attributes = (
+            {key: value for key, value in traits.items() if not key.startswith("unique.")}
+            for traits in (self.meta, self.attributes)
+        )
+        empty = replace(self, status="ready", foreign=NOTHING, foreign_ports=frozenset())
+        return replace(empty, meta=meta, attributes=attributes)
 
     def untolerated(self, tolerations: Collection[str]) -> list[str]:
         return [

@@ -61,12 +61,7 @@ def refuse_preview(plan: Plan) -> None:
 
 
 def _copies(node: Node, taken: Collection[str]) -> Iterator[Node]:
-    """Empty, ready, and without what only that one machine has."""
-    meta, attributes = (
-        {key: value for key, value in traits.items() if not key.startswith("unique.")}
-        for traits in (node.meta, node.attributes)
-    )
-    copy = replace(node.as_new(), meta=meta, attributes=attributes)
+    copy = node.as_new()
     for number in count():
         if (name := f"{node.name}+{number + 1}") not in taken:
             yield replace(copy, name=name)

@@ -38,7 +38,7 @@ class Candidates:
         self.ledger, self.ceiling = ledger, ceiling
         size = len(ledger.table)
         self._changes, self._surveyed_at = np.frombuffer(ledger.changes, np.int64), np.full(size, -1)
-        self._most_freed = {meter: np.zeros((size, _TABLED), dtype=np.int64) for meter in ledger.resources}
+        self._most_freed = {meter: np.zeros((_TABLED, size), dtype=np.int64) for meter in ledger.resources}
         self._smallest_gang = np.full(size, UNLIMITED)
         self._on_node: dict[int, dict[Hashable, Pile]] = {}
         self._in_shared: dict[Bucket, dict[Hashable, dict[int, Pile]]] = defaultdict(lambda: defaultdict(dict))
@@ -55,10 +55,8 @@ class Candidates:
         self._survey_changed(nodes)
         fewest = np.ones(len(nodes), dtype=np.int64)
         for meter, peak, _ in claims:
-            if meter in self._most_freed and (lacking := peak - room.free_on(meter, nodes)).max(initial=0) > 0:
-                freed = self._most_freed[meter].take(nodes, axis=0)
-                fewest = np.maximum(fewest, 1 + np.count_nonzero(freed < lacking[:, None], axis=1))
-                fewest = np.maximum(fewest, -(-lacking // np.maximum(freed[:, 0], 1)))
+            if meter in self._most_freed:
+                fewest = np.maximum(fewest, _fewest(self._most_freed[meter], nodes, peak - room.free_on(meter, nodes)))
         np.minimum(fewest, self._smallest_gang[nodes], out=fewest)
         return fewest
 
@@ -130,10 +128,20 @@ class Candidates:
                 sizes[meter] += [steady] * len(pile)
         for meter, freed in self._most_freed.items():
             largest = sorted(sizes[meter], reverse=True)[:_TABLED]
-            freed[node] = sum(largest)
-            if largest:
-                freed[node, : len(largest)] = list(accumulate(largest))
+            if largest or freed[0, node]:
+                freed[:, node] = list(accumulate(largest + [0] * (_TABLED - len(largest))))
         self._smallest_gang[node] = smallest_gang
+
+
+def _fewest(most_freed: Ints, nodes: Ints, lacking: Ints) -> Ints:
+    """Row k of `most_freed` is what each node's k + 1 largest victims free."""
+    fewest = np.ones(len(nodes), dtype=np.int64)
+    for freed in most_freed:
+        if not (is_short := freed.take(nodes) < lacking).any():
+            return fewest
+        fewest += is_short
+    np.maximum(fewest, -(-lacking // np.maximum(most_freed[0].take(nodes), 1)), out=fewest)
+    return fewest
 
 
 def _shared_draws(piles: dict[Hashable, Pile], node: int) -> list[tuple[Bucket, Hashable, Pile]]:

@@ -202,3 +202,38 @@ def test_spread_chooses_among_equally_cheap_victims():
     world = World(node("a", 400, datacenter="dc1"), node("b", 400, datacenter="dc2"))
     contest(world, [job("low", priority=10, count=8)], job("web", count=4, spread=[{"attribute": "node.datacenter"}]))
     assert world.hosts("web") == ["a", "a", "b", "b"]
+
+
+def test_a_quota_with_many_kinds_of_victim_loses_its_largest():
+    sizes = range(10, 130, 10)
+    world = World(node("a", 9000), node("b", 9000), namespaces={"ml": {"quota": {"cpu": 3 * sum(sizes)}}})
+    running = [job(f"of-{cpu}", namespace="ml", priority=10, count=3, cpu=cpu) for cpu in sizes]
+    contest(world, running, job("high", namespace="ml", cpu=3 * sum(sizes[2:])))
+    assert {one.job for one in world.instances.values()} == {"ml/high", "ml/of-10", "ml/of-20"}
+
+
+@pytest.mark.parametrize("small", [20, 50])
+def test_the_node_that_costs_the_fewest_is_found_among_many_that_look_cheaper(small):
+    """Each decoy has one large victim, which is not enough, and needs all of its small ones too."""
+    world = World(*(node(f"decoy-{number}") for number in range(60)), node("z", meta={"is": "cheap"}))
+    decoys = [{"attribute": "meta.is", "operator": "is_not_set"}]
+    running = [
+        job("large", priority=10, count=60, cpu=600, constraints=[*decoys, APART]),
+        job("small", priority=10, count=60 * 400 // small, cpu=small, constraints=decoys),
+        job("quarters", priority=10, count=4, cpu=250, constraints=on("z")),
+    ]
+    assert evicted(contest(world, running, job("high", cpu=1000))) == [f"quarters[{n}]" for n in range(4)]
+
+
+def test_victims_are_spared_on_every_node_of_a_large_plan(monkeypatch):
+    """Sparing one must not cost steps for the other nodes."""
+    monkeypatch.setattr("reconciler.planner.sparing.SPARING_STEPS", 300)
+    world = World(*(node(f"n{number}") for number in range(30)))
+    running = [
+        job("small", priority=10, count=30, cpu=200, constraints=[APART]),
+        job("large", priority=20, count=30, cpu=800, constraints=[APART]),
+    ]
+    winners = [
+        job(f"at-{at}", priority=at, count=30, cpu=cpu, constraints=[APART]) for at, cpu in [(90, 200), (80, 600)]
+    ]
+    assert set(evicted(contest(world, running, *winners))) == {f"large[{n}]" for n in range(30)}

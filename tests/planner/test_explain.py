@@ -40,6 +40,15 @@ def test_the_smallest_change_comes_first(busy):
     ]
 
 
+def test_no_node_is_proposed_for_a_job_that_is_bound_to_one_machine():
+    world = World(node("a", attributes={"unique.hostname": "alpha"}))
+    bound = job("it", count=2, cpu=1000, constraints=[{"attribute": "attr.unique.hostname", "value": "alpha"}])
+    assert explain(world, "it", bound).remedies == [
+        "lower main from cpu 1000 to 500",
+        "lower the count of main from 2 to 1",
+    ]
+
+
 def test_no_priority_is_proposed_beyond_the_band():
     world = World(node("a"), scheduling={"max_priority": 65})
     world.apply(job("old", priority=60, cpu=1000))
