@@ -37,9 +37,15 @@ def diff_job(
             slot.pin = slot.index
         for slot in slots if record or found else ():
             fill_slot(ledger, slot, by_slot.pop((group, slot.index), []), secrets)
+    is_running = any(one.status in ("starting", "running") for one in found)
+    to_replace = work.pending if job and job.gang and is_running else []
     for instance in in_order(by_slot):
         # Finished work is remembered for as long as its group is, so that it never runs twice.
-        if not (job and job.runs_to_completion and instance.status == "complete" and instance.group in job.groups):
+        if job and job.runs_to_completion and instance.status == "complete" and instance.group in job.groups:
+            continue
+        if to_replace and instance.status == "complete":  # without it, the gang that runs on would look broken
+            to_replace[0].remains += (instance,)
+        else:
             _let_go(ledger, work, instance)
     if job and _has_distinct_rules(job):
         _thin_out(work)

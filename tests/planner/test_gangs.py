@@ -177,3 +177,16 @@ def test_a_resting_gang_that_is_broken_is_stopped_whole_and_waits():
 def test_a_blocked_gang_counts_every_node():
     plan = World(node("a"), node("b", cpu=100), node("c", pool="p")).plan(job("it", gang=True, count=2, cpu=600))
     assert about(plan, "it").nodes == NodeTally(evaluated=3, filtered=1, exhausted=2)
+
+
+def test_a_finished_member_is_remembered_while_its_gang_waits_to_be_replaced():
+    def train(name, cpu):
+        return job("train", type="batch", gang=True, groups={name: group(count=2, cpu=cpu)})
+
+    world = World(node("a"))
+    world.apply(train("old", 100))
+    world.end("complete", "train/old[0]")
+    assert steps(world.apply(train("new", 600))) == []
+    world.add(node("b"))
+    world.apply()
+    assert sorted(one.name for one in world.instances.values()) == ["default/train/new[0]", "default/train/new[1]"]
