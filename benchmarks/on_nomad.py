@@ -21,15 +21,19 @@ _INSTANCES_PER_JOB = 100
 _NODES_PER_JOB = 10
 _NODE = Resources(16_000, 65_536)
 _BARE_READ = """
-import gc, gzip, json, sys, urllib.request
+import gc, gzip, http.client, json, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 gc.disable()
-opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+own = threading.local()
+def connect():
+    own.connection = http.client.HTTPConnection(sys.argv[1].removeprefix("http://"))
 def read(url):
-    with opener.open(urllib.request.Request(url, headers={"Accept-Encoding": sys.argv[2]})) as answer:
-        body = answer.read()
+    own.connection.request("GET", url, headers={"Accept-Encoding": sys.argv[3]})
+    answer = own.connection.getresponse()
+    body = answer.read()
+    assert answer.status == 200, body
     json.loads(gzip.decompress(body) if answer.headers["Content-Encoding"] == "gzip" else body)
-with ThreadPoolExecutor(16) as pool, open(sys.argv[1]) as urls:
+with ThreadPoolExecutor(16, initializer=connect) as pool, open(sys.argv[2]) as urls:
     list(pool.map(read, json.load(urls)))
 """
 
@@ -59,8 +63,8 @@ def nomad(options: Options) -> Iterator[Row]:
             _all_placed(server, len(sizes))
             yield f"`apply`, {placement}", instances, *_compared(seconds, "native submission", native, 3)
             (urls := folder / "urls.json").write_text(json.dumps(_read_by_drift(folder)))
-            readers = ([sys.executable, "-c", _BARE_READ, str(urls), encoding] for encoding in ("identity", "gzip"))
-            bare = min(measure(reader, options.runs)[0].wall_seconds for reader in readers)
+            reader = [sys.executable, "-c", _BARE_READ, server.address, str(urls)]
+            bare = min(measure([*reader, encoding], options.runs)[0].wall_seconds for encoding in ("identity", "gzip"))
             seconds = measure([*RECONCILER, "-C", scratch, "drift"], options.runs)[0].wall_seconds
             yield f"`drift`, {placement}", instances, *_compared(seconds, "reading the same URLs", bare, 1.5)
 
@@ -77,12 +81,12 @@ def _all_placed(server: NomadServer, jobs: int) -> str:
 
 
 def _read_by_drift(folder: Path) -> list[str]:
-    """Each URL once, as httpx logs them."""
-    log, kept = logging.getLogger("httpx"), BufferingHandler(sys.maxsize)
-    log.setLevel(logging.INFO)
+    """Each URL once, as the provider logs them."""
+    log, kept = logging.getLogger("reconciler_nomad.client"), BufferingHandler(sys.maxsize)
+    log.setLevel(logging.DEBUG)
     log.addHandler(kept)
     with Workspace(folder) as workspace:
         workspace.drift()
     log.removeHandler(kept)
     requests = (record.getMessage().split() for record in kept.buffer)
-    return list(dict.fromkeys(url for _, _, _, url, _, status, *_ in requests if status == "200"))
+    return list(dict.fromkeys(url for _, url, status in requests if status == "200"))

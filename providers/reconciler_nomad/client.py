@@ -1,18 +1,20 @@
-"""Nomad's HTTP API: its connection settings, paging, and retries where they are safe."""
+"""Nomad's HTTP API: paging, and retries where they are safe."""
 
+import logging
 import os
 import re
-import ssl
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
-import httpx
 from pydantic_core import from_json, to_json
 
 from reconciler.plugins import ConflictError, ProviderError, redacted
+from reconciler_nomad.access import Access, access_to
+from reconciler_nomad.wire import Answer, Wire, wire_to
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,7 +24,9 @@ PAGE_SIZE = 10_000
 RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0)
 ANSWER_SECONDS = 120.0
 
+_LOG = logging.getLogger(__name__)
 _PARALLEL_CALLS = 16
+_HEADERS = {"User-Agent": "reconciler", "Content-Type": "application/json"}
 _PASSING_FAULTS = (429, 500, 502, 503, 504)
 # Nomad answers a failed index check, and many a bad request, with a 500. Sending those again cannot help.
 _INDEX_CHECK = "Enforcing job modify index"
@@ -59,7 +63,8 @@ class Client:
             return None
 
     def call(self, method: str, path: str, body: object, **params: str | int) -> Any:
-        return self._decode(self.send(method, path, body, params))
+        answer = self.send(method, path, body, params)
+        return None if method == "DELETE" else _decoded(path, answer)
 
     def every(self, path: str, **params: str | int) -> list[Json]:
         """All pages of a list."""
@@ -67,80 +72,62 @@ class Client:
         params["per_page"] = PAGE_SIZE
         while True:
             answer = self.send("GET", path, None, params)
-            items += self._decode(answer) or []
-            params["next_token"] = answer.headers.get("X-Nomad-NextToken", "")
+            items += _decoded(path, answer) or []
+            params["next_token"] = answer.headers.get("x-nomad-nexttoken", "")
             if not params["next_token"]:
                 return items
 
-    def send(self, method: str, path: str, body: object, params: Mapping[str, str | int]) -> httpx.Response:
-        name = os.environ.get("NOMAD_TLS_SERVER_NAME")
-        extensions = {"sni_hostname": name} if name else {}
+    def send(self, method: str, path: str, body: object, params: Mapping[str, str | int]) -> Answer:
+        server, prefix, credentials = self._access
+        query = urlencode({"region": self.region, **params} if self.region else params)
+        target = quote(prefix + _absolute(path), safe="/%") + (query and f"?{query}")
         # Nomad takes longer to set up the compression of a small answer than to make it.
-        headers = {"Accept-Encoding": "gzip" if "per_page" in params else "identity"}
-        path = path if path.startswith("/") else f"/v1/{path}"
+        headers = credentials | _HEADERS | {"Accept-Encoding": "gzip" if "per_page" in params else "identity"}
+        content = None if body is None else to_json(body)
         for pause in (*RETRY_PAUSES, None):
             try:
-                answer = self._http.request(
-                    method, path, json=body, params=params, headers=headers, extensions=extensions
-                )
-            except httpx.RequestError as error:
-                address = self._http.base_url.copy_with(userinfo=b"")
-                fault = f"cannot reach Nomad at {address}: {str(error) or 'timed out'}"
-                if "CERTIFICATE" in fault or isinstance(error, httpx.UnsupportedProtocol):
+                answer = self._wire.exchange(method, target, headers, content)
+            except OSError as error:
+                fault = f"cannot reach Nomad at {server.origin}{prefix}: {str(error) or 'timed out'}"
+                if "CERTIFICATE" in fault:
                     break
             else:
-                if answer.is_success:
+                _LOG.debug("%s %s %d", method, target, answer.status)
+                if 200 <= answer.status < 300:
                     return answer
-                fault = _passing_fault(f"{method} {path}", answer, body)
+                fault = _passing_fault(f"{method} {_absolute(path)}", answer, body)
             if pause:
                 time.sleep(pause)
         raise ProviderError(fault)
 
     def close(self) -> None:
-        if "_http" in self.__dict__:
-            self._http.close()
-
-    def _decode(self, answer: httpx.Response) -> Any:
-        try:
-            return None if answer.request.method == "DELETE" else from_json(answer.content)
-        except ValueError:
-            raise ProviderError(f"the answer to {answer.url.path} is not JSON; is that address Nomad's?") from None
+        if "_wire" in self.__dict__:
+            self._wire.close()
 
     @cached_property
-    def _http(self) -> httpx.Client:
-        token, login = os.environ.get("NOMAD_TOKEN", "").strip(), os.environ.get("NOMAD_HTTP_AUTH")
-        if (token or login) and self._declared_address:
-            _check_recipient(self._declared_address)
-        user, _, password = (login or "").partition(":")
-        try:
-            return httpx.Client(
-                base_url=self.address,
-                params={"region": self.region} if self.region else None,
-                headers={"X-Nomad-Token": token} if token else None,
-                auth=(user, password) if login else None,
-                verify=_tls() if self.address.startswith("https") else False,
-                timeout=httpx.Timeout(ANSWER_SECONDS, connect=10),
-            )
-        except httpx.InvalidURL as error:
-            raise ProviderError(f"Nomad's address is not a URL: {error}") from error
+    def _access(self) -> Access:
+        return access_to(self.address, is_declared=bool(self._declared_address))
+
+    @cached_property
+    def _wire(self) -> Wire:
+        return wire_to(self._access.server, ANSWER_SECONDS)
 
 
-def _check_recipient(address: str) -> None:
-    """Whoever can edit reconciler.yaml must not be able to have the token sent elsewhere."""
-    trusted = os.environ.get("NOMAD_ADDR")
-    if trusted and trusted.rstrip("/") != address.rstrip("/"):
-        raise ProviderError(
-            f"provider.address is {address}, but NOMAD_TOKEN goes only to NOMAD_ADDR ({trusted}); make them agree"
-        )
-    is_proposal = os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
-    if not trusted and (is_proposal or os.environ.get("CI_MERGE_REQUEST_IID")):
-        raise ProviderError("a pull request can change provider.address, so set NOMAD_ADDR beside NOMAD_TOKEN")
+def _absolute(path: str) -> str:
+    return path if path.startswith("/") else f"/v1/{path}"
 
 
-def _passing_fault(call: str, answer: httpx.Response, body: object) -> str:
+def _decoded(path: str, answer: Answer) -> Any:
+    try:
+        return from_json(answer.content, cache_strings="keys")
+    except ValueError:
+        raise ProviderError(f"the answer to {_absolute(path)} is not JSON; is that address Nomad's?") from None
+
+
+def _passing_fault(call: str, answer: Answer, body: object) -> str:
     """Describe a failure that is worth another try, and raise any other."""
     sent = body.get("Items", {}).values() if isinstance(body, dict) else ()
-    status, text = answer.status_code, " ".join(redacted(answer.text, sent).split())[:1000]
+    status, text = answer.status, " ".join(redacted(answer.text, sent).split())[:1000]
     if status == 409 or _INDEX_CHECK in text:  # the body of a 409 is the variable, which may hold secrets
         raise ConflictError(f"{call}: someone else has written it in the meantime")
     if status == 404:
@@ -150,21 +137,6 @@ def _passing_fault(call: str, answer: httpx.Response, body: object) -> str:
     if status not in _PASSING_FAULTS or _FINAL_500S.search(text):
         raise ProviderError(f"Nomad refuses {call}: {text}")
     return f"Nomad keeps answering {call} with {status}: {text}"
-
-
-def _tls() -> ssl.SSLContext:
-    setting = os.environ.get
-    try:
-        context = ssl.create_default_context(
-            cafile=setting("NOMAD_CACERT") or None, capath=setting("NOMAD_CAPATH") or None
-        )
-        if certificate := setting("NOMAD_CLIENT_CERT"):
-            context.load_cert_chain(certificate, setting("NOMAD_CLIENT_KEY") or None)
-    except OSError as error:
-        raise ProviderError(f"cannot load NOMAD_CACERT, NOMAD_CLIENT_CERT or NOMAD_CLIENT_KEY: {error}") from error
-    if setting("NOMAD_SKIP_VERIFY", "").lower() in ("1", "t", "true"):
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
 
 
 def copied(document: T) -> T:

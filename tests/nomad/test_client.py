@@ -1,8 +1,11 @@
 """Faults that a real server cannot be made to show."""
 
+import gzip
 import json
+import socket
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from copy import copy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -11,6 +14,11 @@ from reconciler_nomad.client import Client
 from reconciler_nomad.variables import Variables
 
 HANG_UP = (0, "")
+RAW = 1
+
+
+def kept_alive(content, header="X-Other: 1"):
+    return RAW, f"HTTP/1.1 200 OK\r\n{header}\r\nContent-Length: {len(content)}\r\n\r\n".encode() + content
 
 
 @pytest.fixture
@@ -19,12 +27,19 @@ def answering(monkeypatch):
     answers, requests = [], []
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
         def answer(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            requests.append(self)
+            requests.append(copy(self))
+            self.close_connection = True
             status, body = answers.pop(0)
-            if status:
+            if status == RAW:
+                self.wfile.write(body)
+                self.close_connection = False
+            elif status:
                 self.send_response(status)
+                self.send_header("Connection", "close")
                 self.end_headers()
                 self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
@@ -39,7 +54,7 @@ def answering(monkeypatch):
         return client
 
     monkeypatch.setattr("reconciler_nomad.client.RETRY_PAUSES", (0.001, 0.001, 0.001))
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         client = Client({"address": f"http://127.0.0.1:{server.server_port}", "region": "east"})
         yield answering
@@ -95,3 +110,52 @@ def test_region_token_and_login_are_sent(answering, monkeypatch):
     (request,) = client.requests
     assert sorted(request.path.partition("?")[2].split("&")) == ["namespace=ml", "region=east"]
     assert (request.headers["X-Nomad-Token"], request.headers["Authorization"]) == ("secret-id", "Basic dXNlcjpwYXNz")
+
+
+def test_a_connection_is_used_again_until_the_server_hangs_up(answering, monkeypatch):
+    monkeypatch.setattr("reconciler_nomad.client.RETRY_PAUSES", ())
+    client = answering(*[kept_alive(b"1")] * 3)
+    assert client.get("jobs") == client.get("jobs") == 1
+    client.requests[1].connection.shutdown(socket.SHUT_RDWR)
+    assert client.get("jobs") == 1
+    first, second, third = (request.client_address for request in client.requests)
+    assert first == second != third
+
+
+def test_a_garbled_answer_is_asked_for_again(answering):
+    packed, header = gzip.compress(b"[1]"), "Content-Encoding: gzip"
+    spoilt = [kept_alive(packed[:-9], header), kept_alive(packed[:10] + b"\xff" * 20, header), (RAW, b"hello\r\n")]
+    assert answering(*spoilt, kept_alive(packed, header)).every("jobs") == [1]
+
+
+def test_an_address_may_have_a_login_and_a_path(answering):
+    server = answering((200, []), *[HANG_UP] * 4)
+    client = Client({"address": server.address.replace("//", "//user:p%40ss@") + "/nomad/"})
+    client.get("job/a%2Fb")
+    (request,) = server.requests
+    assert (request.path, request.headers["Authorization"]) == ("/nomad/v1/job/a%2Fb", "Basic dXNlcjpwQHNz")
+    with pytest.raises(ProviderError, match=f"cannot reach Nomad at {server.address}/nomad: "):
+        client.get("jobs")
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1", "ftp://127.0.0.1", "http://", "http://u:hunter2", "http://a b"])
+def test_an_address_that_is_no_url_is_an_error(address):
+    with pytest.raises(ProviderError, match="address is not a URL") as raised:
+        Client({"address": address}).get("jobs")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_token_that_cannot_be_sent_is_not_shown(answering, monkeypatch):
+    monkeypatch.setenv("NOMAD_TOKEN", "hunter2\nmore")
+    with pytest.raises(ProviderError, match=r"^NOMAD_TOKEN has a character that no token has$"):
+        answering().get("jobs")
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+def test_the_proxy_of_the_environment_is_used_unless_nomad_is_exempt(answering, monkeypatch, exempt):
+    """The server is its own proxy, which is told by being asked for a whole URL."""
+    client = answering(HANG_UP, kept_alive(b"[1]", "X-Nomad-NextToken: next"), (200, [2]))
+    monkeypatch.setenv("http_proxy", client.address)
+    monkeypatch.setenv("no_proxy", exempt)
+    assert client.every("jobs") == [1, 2]
+    assert {request.path.partition("/v1/")[0] for request in client.requests} == {"" if exempt else client.address}
