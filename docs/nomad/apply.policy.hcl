@@ -1,4 +1,4 @@
-# For every command. Repeat the last block, without its first path, for each other namespace that your jobs use.
+# For every command. Repeat the block for "default", without its first path, for each other namespace of your jobs.
 
 node {
   policy = "read"
@@ -22,6 +22,11 @@ namespace "default" {
       capabilities = ["read", "write", "destroy"]
     }
   }
+}
+
+# Optional. It shows whether Nomad preempts by itself. Without it, every placement takes one more dry run.
+operator {
+  policy = "read"
 }
 
 # Only for groups with host volumes.

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from functools import reduce
 
 from reconciler.plugins import ProviderError, Resources
 from reconciler_nomad.client import Client, ForbiddenError, Json
@@ -15,52 +15,36 @@ GroupKey = tuple[str, str, str]
 """A namespace, a Nomad job and a group."""
 
 
-@dataclass(frozen=True)
 class Allocation:
-    raw: Json
+    """What is asked of every allocation is read once, as there may be 100,000."""
 
-    @property
-    def id(self) -> str:
-        return str(self.raw["ID"])
+    __slots__ = ("holds_room", "id", "is_live", "is_wanted", "node_id", "raw", "status", "tasks")
 
-    @property
-    def node_id(self) -> str:
-        return str(self.raw["NodeID"])
-
-    @property
-    def status(self) -> str:
-        return str(self.raw["ClientStatus"])
-
-    @property
-    def holds_room(self) -> bool:
-        """A stopped allocation does, until its client reports it dead."""
-        return self.status in ("pending", "running")
-
-    @property
-    def is_wanted(self) -> bool:
-        return bool(self.raw["DesiredStatus"] == "run")
-
-    @property
-    def is_live(self) -> bool:
-        return self.holds_room and self.is_wanted
-
-    @property
-    def tasks(self) -> dict[str, Json]:
-        return self.raw.get("TaskStates") or {}
+    def __init__(self, raw: Json) -> None:
+        self.raw = raw
+        self.id: str = raw["ID"]
+        self.node_id: str = raw["NodeID"]
+        self.status: str = raw["ClientStatus"]
+        self.tasks: dict[str, Json] = raw.get("TaskStates") or {}
+        # A stopped allocation holds its room until its client reports it dead.
+        self.holds_room = self.status in ("pending", "running")
+        self.is_wanted: bool = raw["DesiredStatus"] == "run"
+        self.is_live = self.holds_room and self.is_wanted
 
     @property
     def resources(self) -> Resources:
         """What Nomad's scheduler books for it."""
         allocated = self.raw.get("AllocatedResources") or {}
-        phases: dict[str, Resources] = defaultdict(Resources)
-        for name, task in (allocated.get("Tasks") or {}).items():
-            gpus = sum(len(device["DeviceIDs"]) for device in task.get("Devices") or () if device["Type"] == "gpu")
-            size = Resources(task["Cpu"]["CpuShares"], task["Memory"]["MemoryMB"], gpus)
-            lifecycle = (allocated.get("TaskLifecycles") or {}).get(name) or {}
+        tasks, lifecycles = allocated.get("Tasks") or {}, allocated.get("TaskLifecycles") or {}
+        if not any(lifecycles.values()):
+            return _total(tasks.values())
+        phases = defaultdict(list)
+        for name, task in tasks.items():
+            lifecycle = lifecycles.get(name) or {}
             hook = lifecycle.get("Hook", "poststart")
             for phase in {hook, "poststart"} if lifecycle.get("Sidecar") else {hook}:
-                phases[phase] = phases[phase].plus(size)
-        return phases["prestart"].at_least(phases["poststart"]).at_least(phases["poststop"])
+                phases[phase].append(task)
+        return reduce(Resources.at_least, map(_total, phases.values()), Resources())
 
     @property
     def main_tasks(self) -> list[str]:
@@ -106,6 +90,16 @@ class Allocation:
             or (event.get("FailsTask") and event["Type"] != "Not Restarting")
         ]
         return max(events)[1] if events else ""
+
+
+def _total(tasks: Iterable[Json]) -> Resources:
+    cpu = memory = gpus = 0
+    for task in tasks:
+        cpu += task["Cpu"]["CpuShares"]
+        memory += task["Memory"]["MemoryMB"]
+        for device in task.get("Devices") or ():
+            gpus += len(device["DeviceIDs"]) if device["Type"] == "gpu" else 0
+    return Resources(cpu, memory, gpus)
 
 
 def _ended_by_itself(state: Json) -> bool:

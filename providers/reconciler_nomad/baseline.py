@@ -27,7 +27,7 @@ def of_job(job: Json) -> Baseline:
 
 
 def of_group(group: Json, *, with_count: bool = True) -> Baseline:
-    return _digests((path, value) for path, value in _fields(group) if with_count or path != "Count")
+    return _digests(_fields(group if with_count else group | {"Count": None}))
 
 
 def edits(expected: Baseline | None, live: Baseline) -> tuple[str, ...]:
@@ -37,12 +37,12 @@ def edits(expected: Baseline | None, live: Baseline) -> tuple[str, ...]:
 
 
 def _fields(group: Json) -> Iterator[tuple[str, Any]]:
-    yield from ((key, value) for key, value in group.items() if key != "Tasks")
+    yield from ((key, value) for key, value in group.items() if value and key != "Tasks")
     for task in group["Tasks"]:
         for key, value in task.items():
             if key in ("Config", "Resources"):
                 yield from ((f"{task['Name']}.{key}.{inner}", item) for inner, item in (value or {}).items())
-            else:
+            elif value:
                 yield f"{task['Name']}.{key}", value
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from reconciler.plugins import Instance, Resources, Version, Write
+from reconciler.plugins import Entry, Instance, Resources, Version, Write
 from reconciler_nomad.gates import gate_path
 from reconciler_nomad.variables import VariableStore, damaged
 
@@ -110,7 +110,9 @@ class Books:
         self._revisions: dict[str, int] = {}
 
     def load(self) -> dict[str, Book]:
-        entries = self.store.read("")
+        return self.parse(self.store.read(""))
+
+    def parse(self, entries: Mapping[str, Entry]) -> dict[str, Book]:
         self._revisions = {job: entry.revision for job, entry in entries.items()}
         return {job: self._parse(job, entry.value) for job, entry in entries.items()}
 

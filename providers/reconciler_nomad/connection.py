@@ -37,9 +37,10 @@ class Connection:
             self._nodes = Nodes(self.client)
         return self._nodes
 
-    def survey(self, allocations: list[Allocation], *, fresh_nodes: bool = False) -> Survey:
-        nodes = self.nodes(fresh=fresh_nodes)
-        if not fresh_nodes and any(one.is_live and not nodes.is_up(one.node_id) for one in allocations):
+    def survey(self, allocations: list[Allocation]) -> Survey:
+        nodes = self.nodes()
+        # A node may have joined or come back since the nodes were read.
+        if not all(map(nodes.is_up, {one.node_id for one in allocations if one.is_live})):
             nodes = self.nodes(fresh=True)
         return Survey(self.client, self.jobs, nodes, by_group(allocations))
 

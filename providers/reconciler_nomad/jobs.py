@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from reconciler.plugins import ConflictError, ProviderError
-from reconciler_nomad.client import Client, Json, copied, in_parallel
+from reconciler_nomad.client import Client, ForbiddenError, Json, NotFoundError, copied, in_parallel
 
 WORKSPACE_MARK = "reconciler.workspace"
 
@@ -102,6 +102,14 @@ class Jobs:
     def dry_run(self, job: Json) -> "DryRun":
         key, body = JobKey(job["Namespace"], job["ID"]), {"Job": _submittable(job), "Diff": False}
         return DryRun(self._client.call("POST", key.path("/plan"), body, namespace=key.namespace))
+
+    def preempting_types(self) -> set[str]:
+        """The types of shard for which Nomad may take victims of its own: all, if it does not tell this token."""
+        try:
+            settings = self._client.get("operator/scheduler/configuration")["SchedulerConfig"]["PreemptionConfig"]
+        except (ForbiddenError, NotFoundError):
+            settings = {}
+        return {kind for kind in ("service", "batch") if settings.get(f"{kind.title()}SchedulerEnabled", True)}
 
     def _tag(self, key: JobKey, method: str, body: Json | None) -> None:
         with suppress(ProviderError):  # it is as it should be already, or this Nomad has no tags

@@ -32,18 +32,20 @@ class Nodes:
 
     def describe(self, allocations: Iterable[Allocation], ours: Iterable[Instance]) -> tuple[Node, ...]:
         """Whatever is used beyond what our instances account for is foreign."""
-        used: dict[str, Resources] = defaultdict(Resources)
+        used, owned = defaultdict[str, list[Resources]](list), defaultdict[str, list[Resources]](list)
         ports: dict[str, set[int]] = defaultdict(set)
         for allocation in allocations:
             if allocation.holds_room:
-                used[allocation.node_id] = used[allocation.node_id].plus(allocation.resources)
-                ports[allocation.node_id].update(port for _, port in allocation.ports.values())
+                used[allocation.node_id].append(allocation.resources)
+                if held := allocation.ports:
+                    ports[allocation.node_id].update(port for _, port in held.values())
         for instance in ours:
             if instance.is_live:
                 key = self.ids[instance.node]
-                used[key] = used[key].minus(instance.resources)
+                owned[key].append(instance.resources)
                 ports[key].difference_update(instance.static_ports)
-        return tuple(self._node(node, used[key].at_least(Resources()), ports[key]) for key, node in self.listed.items())
+        foreign = {key: _sum(sizes).minus(_sum(owned[key])).at_least(Resources()) for key, sizes in used.items()}
+        return tuple(self._node(node, foreign.get(key, Resources()), ports[key]) for key, node in self.listed.items())
 
     def _node(self, node: Json, foreign: Resources, ports: set[int]) -> Node:
         has, kept = node.get("NodeResources") or {}, node.get("ReservedResources") or {}
@@ -87,6 +89,10 @@ class _OnDemand(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._load())
+
+
+def _sum(sizes: Iterable[Resources]) -> Resources:
+    return Resources(*map(sum, zip(*sizes, strict=True)))
 
 
 def _status(node: Json) -> Literal["ready", "ineligible", "draining", "down"]:

@@ -1,6 +1,7 @@
 """The provider protocol, on Nomad."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -18,7 +19,7 @@ from reconciler.plugins import (
     Rollout,
     Submission,
 )
-from reconciler_nomad import freeing, logs, reserving, rollouts, settling, shape, submitting, usage
+from reconciler_nomad import freeing, logs, reserving, rollouts, settling, shape, starting, submitting, usage
 from reconciler_nomad.allocations import list_allocations
 from reconciler_nomad.client import ForbiddenError
 from reconciler_nomad.connection import Connection, pages_with
@@ -70,18 +71,26 @@ class NomadProvider:
         nomad = self._nomad
         # Read by its path, which fails for a token that may not see the state. A list would just be empty.
         cluster_id = nomad.identity.read()
-        books, allocations = nomad.books.load(), list_allocations(nomad.client)
-        survey = nomad.survey(allocations, fresh_nodes=True)
+        # The books come first, so that what they name is in the lists. Nomad makes those while the books are parsed.
+        entries = nomad.books.store.read("")
+        with ThreadPoolExecutor() as pool:
+            allocations = pool.submit(list_allocations, nomad.client)
+            nodes, listed = pool.submit(nomad.nodes, fresh=True), pool.submit(nomad.jobs.listed)
+            blind_spots = pool.submit(self._blind_spots)
+            books = nomad.books.parse(entries)
+        nodes.result()
+        survey = nomad.survey(allocations.result())
+        survey.listed = listed.result()
         instances = survey.exact((book, page) for book in books.values() for page in book.pages.values())
         adopted = {book.job: book for book in adoptions(nomad, declared, books, survey.listed)}
         instances += survey.whole((books | adopted).values())
         return Cluster(
             id=cluster_id,
-            nodes=survey.nodes.describe(allocations, instances),
+            nodes=survey.nodes.describe(allocations.result(), instances),
             instances=tuple(instances),
             capabilities=CAPABILITIES,
             counts=survey.counts((books | adopted).values()),
-            warnings=(*self._blind_spots(), *strays(nomad, books, survey.listed)),
+            warnings=(*blind_spots.result(), *strays(nomad, books, survey.listed)),
         )
 
     def poll(self, ids: Collection[str]) -> Sequence[Instance]:
@@ -106,7 +115,7 @@ class NomadProvider:
         self._change(reserving.prepare, placements)
 
     def commit(self, placements: Sequence[Placement]) -> None:
-        self._change(reserving.commit, placements)
+        self._change(starting.commit, placements)
 
     def update(self, placements: Sequence[Placement]) -> None:
         raise ProviderError("on Nomad, an instance is replaced and never updated in place")

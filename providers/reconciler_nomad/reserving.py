@@ -1,24 +1,23 @@
-"""Prepare and commit: pinned groups that hold their room behind gates, and the opening of those gates."""
+"""Rehearse and prepare: pinned groups that hold their room behind gates."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from reconciler.plugins import Gang, Job, Placement, ProviderError, UnplaceableError
+from reconciler.plugins import Job, Placement, ProviderError, UnplaceableError
 from reconciler_nomad.allocations import by_group, list_allocations
 from reconciler_nomad.books import Book, Page
 from reconciler_nomad.client import Json, in_parallel, wait_until
-from reconciler_nomad.connection import Connection, pages_with
-from reconciler_nomad.gates import item_key, open_gate
+from reconciler_nomad.connection import Connection
 from reconciler_nomad.groups import Built, build, group_name
 from reconciler_nomad.jobs import JobKey, lacks_only_room, why_unplaced
 from reconciler_nomad.rollouts import is_being_scheduled
 from reconciler_nomad.shape import to_nomad
-from reconciler_nomad.shards import ShardChooser, edit_shard, with_groups
-from reconciler_nomad.survey import Survey
+from reconciler_nomad.shards import ShardChooser, edit_shard, shard_type, with_groups
 
 _PLACEMENT_SECONDS = 300
+_SHARDS_AT_ONCE = 32
 
 
 @dataclass
@@ -66,14 +65,19 @@ def prepare(nomad: Connection, placements: Sequence[Placement]) -> None:
 
     additions = _additions(nomad, nomad.books.open(), placements)
     _refuse_taken_ports(nomad, placements)
-    in_parallel(dry_run, additions)
+    # A placement that fails harms nobody and is found below. Only one that takes a victim must be foreseen.
+    preempting = nomad.jobs.preempting_types()
+    in_parallel(dry_run, (one for one in additions if shard_type(one.key, one.job) in preempting))
     # The books come first, so that whoever recovers can find all that was made.
     nomad.books.save(addition.book for addition in additions)
-    in_parallel(write, additions)
+    # The leader publishes metrics for every group that it has, placed or not, so it gets them as it can place them.
+    queued: list[_Addition] = []
+    for first in range(0, len(additions), _SHARDS_AT_ONCE):
+        in_parallel(write, batch := additions[first : first + _SHARDS_AT_ONCE])
+        _await_scheduling(nomad, queued)
+        queued = batch
     nomad.books.save(addition.book for addition in additions)
-    # Listing the allocations again and again would take the server's time from placing them.
-    for addition in additions:
-        wait_until(partial(_unscheduled, nomad, addition.key), _PLACEMENT_SECONDS)
+    _await_scheduling(nomad, queued)
     wait_until(lambda: _unplaced(nomad, additions), _PLACEMENT_SECONDS)
 
 
@@ -133,8 +137,14 @@ def _page(placement: Placement, built: Built, shard: str, ballast: str | None) -
     )
 
 
-def _unscheduled(nomad: Connection, key: JobKey) -> str | None:
-    return f"Nomad to schedule {key.id}" if is_being_scheduled(nomad, key) else None
+def _await_scheduling(nomad: Connection, additions: list[_Addition]) -> None:
+    """Listing the allocations again and again would take the server's time from placing them."""
+
+    def unscheduled(key: JobKey) -> str | None:
+        return f"Nomad to schedule {key.id}" if is_being_scheduled(nomad, key) else None
+
+    for addition in additions:
+        wait_until(partial(unscheduled, addition.key), _PLACEMENT_SECONDS)
 
 
 def _unplaced(nomad: Connection, additions: list[_Addition]) -> str | None:
@@ -151,58 +161,3 @@ def _unplaced(nomad: Connection, additions: list[_Addition]) -> str | None:
                     raise ProviderError(f"{placement.name} failed while it was reserved: {ended[-1].trouble}")
                 return f"Nomad to place {placement.name}"
     return None
-
-
-def commit(nomad: Connection, placements: Sequence[Placement]) -> None:
-    books = nomad.books.open()
-    ids = {placement.id for placement in placements} | {placement.replaces or "" for placement in placements}
-    gangs = {placement.gang for placement in placements if placement.gang}
-    pages = {page.instance.id: (book, page) for book, page in pages_with(books, ids.union(*(g.members for g in gangs)))}
-    for placement in placements:
-        if placement.id not in pages or pages[placement.id][1].phase not in ("reserved", "open"):
-            raise ProviderError(f"{placement.name} is not reserved")
-    survey = nomad.survey_of(pages[member] for gang in gangs for member in gang.members if member in pages)
-    peers = {gang: _peers(survey, gang, pages) for gang in gangs}
-    contents = in_parallel(lambda placement: _secrets(nomad, placement, pages), placements)
-    for placement in placements:
-        book, page = pages[placement.id]
-        if placement.gang and page.phase == "reserved" and not page.successor:
-            page.allocation = survey.of_page(book, page)[-1].id
-        page.phase = "open"
-    nomad.books.save(pages[placement.id][0] for placement in placements)
-
-    def let_through(subject: tuple[Placement, dict[str, str]]) -> None:
-        placement, secrets = subject
-        book, page = pages[placement.id]
-        items = secrets | (peers[placement.gang] if placement.gang else {})
-        items |= {"allocation": page.allocation} if page.allocation else {}
-        open_gate(nomad.variables(book.namespace), page.gate, placement.id, items)
-
-    with nomad.writing_gates([pages[placement.id] for placement in placements]):
-        in_parallel(let_through, zip(placements, contents, strict=True))
-
-
-def _peers(survey: Survey, gang: Gang, pages: Mapping[str, tuple[Book, Page]]) -> dict[str, str]:
-    members = [pages.get(member) for member in gang.members]
-    hosts, ports = [], {}
-    for rank, member in enumerate(members):
-        found = survey.of_page(*member) if member else []
-        if member and member[1].phase == "reserved" and not (found and found[-1].is_live):
-            raise ProviderError(f"{member[1].instance.name} has lost its reservation, so its gang cannot start")
-        # A port's own address is better than the one that the node's agent advertises.
-        addresses = [ip for ip, _ in found[-1].ports.values()] if found else []
-        hosts.append(addresses[0] if addresses else survey.nodes.listed[found[-1].node_id]["Address"] if found else "")
-        if rank == 0 and found:
-            ports = {item_key("port", label): str(port) for label, (_, port) in found[-1].ports.items()}
-    return {"hosts": ",".join(hosts), **ports}
-
-
-def _secrets(nomad: Connection, placement: Placement, pages: Mapping[str, tuple[Book, Page]]) -> dict[str, str]:
-    items = {item_key("secret", name): value for name, value in placement.secrets.items()}
-    if lacking := {item_key("secret", name) for name in placement.spec.secret_names} - items.keys():
-        book, page = pages.get(placement.replaces or "", (None, None))
-        earlier = nomad.variables(book.namespace).read(page.gate) if book and page else None
-        if earlier is None or lacking - earlier.items.keys():
-            raise UnplaceableError(placement.name, "its earlier secrets are no longer in Nomad")
-        items |= {key: earlier.items[key] for key in lacking}
-    return items

@@ -86,31 +86,37 @@ def _clear_away(nomad: Connection, books: list[Book]) -> None:
 def _loosen(nomad: Connection, survey: Survey, book: Book, job: Job, shard: str) -> None:
     """Bring a shard's priority and rules up to date, and unpin what Nomad may move. None of this restarts anything."""
     native, changed = to_nomad(job), set[str]()
+    pages = [page for page in book.pages.values() if page.shard == shard]
 
     def loosened(live: Json | None) -> Json | None:
         if live is None or live["Stop"]:
             return None
         original, groups = copied(live), groups_of(live)
+        is_unedited = book.unedited.get(shard) == live["JobModifyIndex"]
         changed.clear()
-        for page in book.pages.values():
+        for page in pages:
             group, name = groups.get(page.group), page.instance.group
-            is_current = page.shard == shard and page.instance.version == job.versions.get(name)
+            is_current = page.instance.version == job.versions.get(name)
             if not (is_current and group and page.baseline and (found := survey.of_page(book, page))):
                 continue
-            wanted = copied(group)
+            wanted = dict(group)
             if may_move_alone(job, name) and not (page.handed_over or page.successor):
                 unpin(wanted, native, name)
             else:
                 pin(wanted, found[-1].node_id)
-            # An earlier try may have gone through without its baseline being saved.
-            now, then = baseline.of_group(group), baseline.of_group(wanted)
-            if now == page.baseline or (now == then and _but_for_pins(now) == _but_for_pins(page.baseline)):
+            if is_unedited or _is_as_written(group, wanted, page.baseline):
                 changed.add(page.group)
                 group.update(wanted)
         live |= {"Priority": job.priority, **reach(job)}
         return None if live == original or nomad.jobs.dry_run(live).restarts_something else live
 
     edit_shard(nomad.jobs, book, shard, loosened, changed)
+
+
+def _is_as_written(group: Json, wanted: Json, written: Baseline) -> bool:
+    """An earlier try may have gone through without its baseline being saved."""
+    now = baseline.of_group(group)
+    return now == written or (now == baseline.of_group(wanted) and _but_for_pins(now) == _but_for_pins(written))
 
 
 def _but_for_pins(digests: Baseline) -> Baseline:

@@ -57,16 +57,19 @@ def reach(job: Job) -> Json:
     return {"NodePool": job.pool, "Datacenters": list(job.datacenters) or ["*"]}
 
 
+def shard_type(key: JobKey, job: Job) -> str:
+    return "batch" if job.runs_to_completion and "--peak" not in key.id.removeprefix(job.name) else "service"
+
+
 def with_groups(live: Json | None, key: JobKey, workspace: str, job: Job, groups: Iterable[Json]) -> Json:
     """The shard with these groups added. Whatever a stopped shard held is not brought back to life."""
     groups = list(groups)
     if live is None or live["Stop"]:
-        is_batch = job.runs_to_completion and "--peak" not in key.id.removeprefix(job.name)
         live = {
             "ID": key.id,
             "Name": job.name,
             "Namespace": key.namespace,
-            "Type": "batch" if is_batch else "service",
+            "Type": shard_type(key, job),
             "Priority": job.priority,
             "Meta": {WORKSPACE_MARK: workspace},
             "TaskGroups": [],

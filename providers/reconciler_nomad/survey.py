@@ -1,9 +1,9 @@
 """Our instances, from the books and from what Nomad shows now."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from reconciler.plugins import Instance, Resources, Version
 from reconciler_nomad import baseline
@@ -31,11 +31,13 @@ class Survey:
 
     def exact(self, pages: Iterable[tuple[Book, Page]], *, with_edits: bool = True) -> list[Instance]:
         shown = [(book, page) for book, page in pages if page.phase != "stopped"]
-        edited = self._possibly_edited((book, page.shard) for book, page in shown if with_edits)
+        shards = {(book.job, page.shard): (book, page.shard) for book, page in shown}
+        edited = self._possibly_edited(shards.values()) if with_edits else {}
+        groups = {(*key, name): group for key, live in edited.items() for name, group in groups_of(live).items()}
         instances = []
         for book, page in shown:
             instance = self._placed(book, page)
-            group = groups_of(edited.get(JobKey(book.namespace, page.shard))).get(page.group)
+            group = groups.get((book.namespace, page.shard, page.group)) if groups else None
             if group and instance.is_live:
                 instance = replace(instance, edits=baseline.edits(page.baseline, baseline.of_group(group)))
             instances.append(instance)
@@ -48,7 +50,7 @@ class Survey:
 
     def of_page(self, book: Book, page: Page) -> list[Allocation]:
         found = self.allocations.get((book.namespace, page.shard, page.group), [])
-        return sorted(found, key=lambda one: one.id == page.allocation)
+        return sorted(found, key=lambda one: one.id == page.allocation) if page.allocation else found
 
     def _placed(self, book: Book, page: Page) -> Instance:
         instance, found = page.instance, self.of_page(book, page)
@@ -75,19 +77,22 @@ class Survey:
             return replace(instance, releasable=True)
         return instance
 
-    def _seen(self, instance: Instance, allocation: Allocation, mains: list[str], *, is_batch: bool) -> Instance:
-        started = allocation.has_started(mains)
+    def _seen(
+        self, instance: Instance, allocation: Allocation, mains: list[str], *, is_batch: bool, **changes: Any
+    ) -> Instance:
+        started, trouble = allocation.has_started(mains), allocation.trouble
         instance = replace(
             instance,
             node=self.nodes.names.get(allocation.node_id, instance.node),
             status="running" if started else "starting",
-            healthy=started if is_batch else allocation.runs(mains) and not allocation.trouble,
+            healthy=started if is_batch else allocation.runs(mains) and not trouble,
             restarts=allocation.restarts,
             addresses=allocation.addresses,
-            detail=allocation.trouble,
+            detail=trouble,
+            **changes,
         )
         if allocation.status == "failed":
-            return instance.ended("failed", allocation.trouble or "its allocation failed")
+            return instance.ended("failed", trouble or "its allocation failed")
         if is_batch and allocation.status == "complete" and allocation.has_finished(mains):
             return instance.ended("complete")
         if not self.nodes.is_up(allocation.node_id):
@@ -105,7 +110,8 @@ class Survey:
             live = None if book.is_displaced_by(self.listed.get(key)) else edited.get(key)
             for name in whole.groups:
                 edits = _whole_edits(whole, live, name) if live else ()
-                instances += (replace(one, edits=edits) for one in self._of_whole_group(book, whole, name))
+                seen = self._of_whole_group(book, whole, name)
+                instances += (replace(one, edits=edits) for one in seen) if edits else seen
         return instances
 
     def counts(self, books: Iterable[Book]) -> dict[str, dict[str, int]]:
@@ -154,9 +160,15 @@ class Survey:
         for allocation in found:
             index = self.nodes.names.get(allocation.node_id, "") if is_system else _index_of(allocation)
             is_older = allocation.is_live and allocation.raw["JobVersion"] < (whole.nomad_version or 0)
-            one = replace(blank, id=allocation.id, index=index, resources=allocation.resources)
             one = self._seen(
-                replace(one, version=_OLDER) if is_older else one, allocation, allocation.main_tasks, is_batch=is_batch
+                blank,
+                allocation,
+                allocation.main_tasks,
+                is_batch=is_batch,
+                id=allocation.id,
+                index=index,
+                resources=allocation.resources,
+                version=_OLDER if is_older else group.version,
             )
             if index in latest and latest[index].is_live:
                 yield latest[index]  # a canary, or a move under way
@@ -191,5 +203,5 @@ def _task_names(allocation: Allocation) -> set[str]:
 
 
 def _index_of(allocation: Allocation) -> str:
-    match = re.search(r"\[(\d+)\]$", allocation.raw["Name"])
-    return match[1] if match else "0"
+    index = allocation.raw["Name"].rpartition("[")[2].removesuffix("]")
+    return index if index.isdecimal() else "0"

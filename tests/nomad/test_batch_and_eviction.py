@@ -1,7 +1,8 @@
 import pytest
 
 from nomad.agents import eventually
-from nomad.workspace import NEVER_RESTART, job, on, plain_job, run_plain, sh
+from nomad.workspace import NEVER_RESTART, job, on, plain_job, run_plain, sh, token_for
+from support import REPOSITORY
 
 pytestmark = pytest.mark.slow
 
@@ -20,16 +21,19 @@ def test_victims_are_exactly_those_in_the_plan(shop, nomad):
     assert shop.plan()["actions"] == []
 
 
-def test_nomads_own_preemption_is_refused(shop, nomad):
+@pytest.mark.parametrize(("kind", "sees_settings"), [("service", True), ("batch", True), ("service", False)])
+def test_nomads_own_preemption_is_refused(shop, nomad, monkeypatch, kind, sees_settings):
     """The humble job holds what the planner does not count: the node's disk."""
     disk = nomad.get(f"node/{nomad.nodes()['n0']['ID']}")["NodeResources"]["Disk"]["DiskMB"]
     run_plain(nomad, plain_job("humble", "n0", 100, Priority=1, group={"EphemeralDisk": {"SizeMB": disk - 100}}))
     humble, settings = shop.allocation_ids("humble"), nomad.get("operator/scheduler/configuration")["SchedulerConfig"]
-    nomad.call(
-        "PUT", "operator/scheduler/configuration", settings | {"PreemptionConfig": {"ServiceSchedulerEnabled": True}}
-    )
+    if not sees_settings:
+        rules = (REPOSITORY / "docs/nomad/apply.policy.hcl").read_text().replace("operator {", "agent {")
+        monkeypatch.setenv("NOMAD_TOKEN", token_for(nomad, "no-operator", rules))
+    preempting = {"PreemptionConfig": {f"{kind.title()}SchedulerEnabled": True}}
+    nomad.call("PUT", "operator/scheduler/configuration", settings | preempting)
     try:
-        shop.declare(job("urgent", priority=90, constraints=on("n0")))
+        shop.declare(job("urgent", type=kind, priority=90, constraints=on("n0")))
         assert "Nomad would preempt humble for default/urgent" in shop.apply(code=5).err
     finally:
         nomad.call("PUT", "operator/scheduler/configuration", settings)

@@ -1,8 +1,11 @@
+import re
+
 import httpx
 import pytest
 
 from nomad.agents import eventually
-from nomad.workspace import NEVER_RESTART, QUICK, edit, job, on, sh, web_server
+from nomad.workspace import NEVER_RESTART, QUICK, edit, job, on, plain_job, run_plain, sh, web_server
+from reconciler_nomad import freeing
 
 pytestmark = pytest.mark.slow
 either_placement = pytest.mark.parametrize("placement", ["exact", "cluster"])
@@ -169,3 +172,31 @@ def test_a_cluster_job_without_room_is_left_to_wait_in_nomad(shop, nomad):
     assert all(action["exact"] is False for action in shop.apply("--format", "json", code=3).json["actions"])
     assert len(nomad.live_allocations()) == 3
     assert shop.drift(3)["drifted"] == []
+
+
+def test_a_rollback_goes_on_without_an_instance_that_nomad_refuses(shop, nomad, monkeypatch):
+    """Foreign work takes a node's disk, which only Nomad counts, as soon as the old instance has left it."""
+
+    def web(version):
+        no_logs = {"nomad": {"LogConfig": {"Disabled": True}}}  # their collector delays each stop
+        tasks = {"app": sh(shop.note("starts", version) + "; exec sleep 600", 600, native=no_logs)}
+        return job("web", tasks, group={"count": 3}, update=QUICK | {"max_parallel": 3})
+
+    def stop_and_intrude(*arguments):
+        stop(*arguments)
+        if "hog" not in nomad.job_ids():
+            run_plain(nomad, plain_job("hog", "n1", 100, group={"EphemeralDisk": {"SizeMB": disk - 100}}))
+
+    disk, stop = nomad.get(f"node/{nomad.nodes()['n1']['ID']}")["NodeResources"]["Disk"]["DiskMB"], freeing.stop
+    shop.declare(web("old"))
+    shop.apply()
+    monkeypatch.setattr(freeing, "stop", stop_and_intrude)
+    shop.declare(web("new"))
+    said = shop.apply(code=5).err
+    assert re.search(r"Not restored: cannot reserve \S+ Nomad finds no place on n1: disk is exhausted", said)
+    assert sorted((one["node"], one["status"]) for one in shop.instances().values()) == [
+        ("n0", "running"),
+        ("n2", "running"),
+    ]
+    assert shop.noted("starts") == ["old"] * 5
+    assert len(nomad.get("job/web")["TaskGroups"]) == len(shop.allocation_ids("web")) == 2

@@ -41,11 +41,12 @@ def test_a_thousand_instances_land_on_the_planned_nodes(shop, server, monkeypatc
     assert shop.plan("--detailed-exitcode")["actions"] == []
 
 
-def test_allocations_are_not_listed_while_nomad_places_them(shop, server, monkeypatch):
+def test_nomad_is_asked_nothing_that_placing_will_tell(shop, server, monkeypatch):
     def count(request):
         calls[request.path] += 1
 
     calls = Counter()
+    monkeypatch.setattr("reconciler_nomad.reserving._SHARDS_AT_ONCE", 2)  # so that the five come in three batches
     register_nodes(server, [simulated_node(f"n{n}") for n in range(5)])
     shop.declare(job("web", group={"count": 100}))
     with Proxy(server, count) as proxy:
@@ -53,6 +54,7 @@ def test_allocations_are_not_listed_while_nomad_places_them(shop, server, monkey
         shop.apply("--no-wait")
     assert len(server.live_allocations()) == 100
     assert calls["/v1/allocations"] == 4  # to observe, to probe the token, to find them placed, and to settle
+    assert calls["/v1/job/web/plan"] == 1  # to unpin
 
 
 def test_a_job_that_vanishes_before_it_is_placed_is_not_waited_for(shop, server, monkeypatch):
