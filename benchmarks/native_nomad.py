@@ -36,13 +36,14 @@ class NomadServer:
         (folder / "reconciler.yaml").write_text(yaml.safe_dump(config))
         (folder / "jobs" / "all.yaml").write_text(yaml.safe_dump_all(jobs))
 
-    def dry_run(self, jobs: Sequence[Document]) -> float:
-        """The seconds until all are answered."""
-        return self._post([(f"job/{job['ID']}/plan", job) for job in jobs], CONNECTIONS)
+    def dry_run(self, jobs: Sequence[Document]) -> tuple[float, list[list[int]]]:
+        """The seconds until all are answered, and for each job how many instances of each group found a place."""
+        seconds, answers = self._post([(f"job/{job['ID']}/plan", job) for job in jobs], CONNECTIONS)
+        return seconds, [_placed(job, json.loads(answer)) for job, answer in zip(jobs, answers, strict=True)]
 
     def submit(self, jobs: Sequence[Document], connections: int) -> float:
         """The seconds until Nomad has placed what it can. One connection keeps the jobs in order."""
-        return self._post([("jobs", job) for job in jobs], connections) + self.await_scheduler()
+        return self._post([("jobs", job) for job in jobs], connections)[0] + self.await_scheduler()
 
     def await_scheduler(self) -> float:
         started = time.monotonic()
@@ -53,22 +54,30 @@ class NomadServer:
     def allocations(self) -> list[Document]:
         return [one for one in self._cluster.get("allocations", task_states="false") if one["DesiredStatus"] == "run"]
 
-    def _post(self, calls: Sequence[tuple[str, Document]], connections: int) -> float:
-        """With the lightest client there is, and bodies that are encoded beforehand."""
+    def _post(self, calls: Sequence[tuple[str, Document]], connections: int) -> tuple[float, list[bytes]]:
+        """The seconds and the answers. With the lightest client there is, and bodies that are encoded beforehand."""
 
-        def send(share: Sequence[tuple[str, bytes]]) -> None:
+        def send(first: int) -> None:
             with closing(HTTPConnection(self.address.removeprefix("http://"))) as connection:
-                for path, body in share:
-                    connection.request("POST", path, body)
+                for at in range(first, len(encoded), connections):
+                    connection.request("POST", *encoded[at])
                     answer = connection.getresponse()
-                    text = answer.read()
-                    assert answer.status == 200, f"Nomad refuses {path}: {text!r}"
+                    answers[at] = answer.read()
+                    assert answer.status == 200, f"Nomad refuses {encoded[at][0]}: {answers[at]!r}"
 
         encoded = [(f"/v1/{path}", json.dumps({"Job": job}).encode()) for path, job in calls]
+        answers = [b""] * len(calls)
         started = time.monotonic()
         with ThreadPoolExecutor(connections) as pool:
-            list(pool.map(send, (encoded[first::connections] for first in range(connections))))
-        return time.monotonic() - started
+            list(pool.map(send, range(connections)))
+        return time.monotonic() - started, answers
+
+
+def _placed(job: Document, dry_run: Document) -> list[int]:
+    """Nomad's `Place` counts what it tried. After a group's first failure it only counts the rest."""
+    tried, failures = dry_run["Annotations"]["DesiredTGUpdates"], dry_run["FailedTGAllocs"] or {}
+    failed = {name: 1 + metrics["CoalescedFailures"] for name, metrics in failures.items()}
+    return [tried[group["Name"]]["Place"] - failed.get(group["Name"], 0) for group in job["TaskGroups"]]
 
 
 @contextmanager
@@ -79,7 +88,9 @@ def nomad_server(nodes: Sequence[Resources]) -> Iterator[NomadServer]:
         del os.environ[name]  # they are meant for another cluster
     described = []
     for number, size in enumerate(nodes):
-        described.append(simulated.simulated_node(f"node-{number}", cpu=size.cpu, gpus=size.gpu))
+        # Nomad rules out a whole class of nodes when one has too few GPUs, and their number is no part of the class.
+        meta = {"gpus": str(size.gpu)}
+        described.append(simulated.simulated_node(f"node-{number}", cpu=size.cpu, gpus=size.gpu, Meta=meta))
         described[-1]["NodeResources"]["Memory"]["MemoryMB"] = size.memory
     with (
         TemporaryDirectory() as scratch,

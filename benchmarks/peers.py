@@ -67,9 +67,15 @@ def _nomad(pods: Sequence[Resources], nodes: Sequence[Resources]) -> Iterator[_O
     jobs = [native_job(name, {size: 1}) for name, size in sizes.items()]
     with nomad_server(nodes) as server:
         name = f"Nomad {server.version}"
-        yield _Outcome(name, "a dry run of each job", server.dry_run(jobs), is_scheduling_alone=True)
-        merged = native_job("trace", Counter(pods))
-        yield _Outcome(name, "one dry run of all pods as one job", server.dry_run([merged]), is_scheduling_alone=True)
+        seconds, counts = server.dry_run(jobs)
+        fits = {pod: any(not pod.lacking_from(node) for node in set(nodes)) for pod in set(pods)}
+        assert counts == [[int(fits[pod])] for pod in pods], "a dry run did not place a pod that an empty node can hold"
+        yield _Outcome(name, "a dry run of each job", seconds, is_scheduling_alone=True)
+        groups = Counter(pods)
+        seconds, (placed,) = server.dry_run([native_job("trace", groups)])
+        found = [size for size, count in zip(groups, placed, strict=True) for _ in range(count)]
+        assert found, "the dry run of all pods placed none"
+        yield _Outcome(name, "one dry run of all pods as one job", seconds, found, is_scheduling_alone=True)
         seconds = server.submit(jobs, connections=1)
         yield _Outcome(name, "placing, with its writes", seconds, [sizes[one["JobID"]] for one in server.allocations()])
 
