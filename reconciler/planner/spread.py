@@ -36,6 +36,10 @@ class SpreadScore:
             classes = classes * len(rule.excess) + rule.shares[nodes]
         return classes
 
+    def shortfalls(self) -> list[tuple[Ints, Ints]]:
+        """For each rule: how many instances each share lacks, rounded up, and each node's share."""
+        return [(np.ceil(-np.round(one.excess / one.weight, 6)).astype(np.int64), one.shares) for one in self._rules]
+
     def tie_breaks(self, nodes: Ints) -> Floats | None:
         """From 0 for the nodes that spread and affinities prefer, to less than 1. None without preferences."""
         if not (self._shape.has_preferences and len(nodes)):
