@@ -1,30 +1,36 @@
 """Packing as bare numbers: how many of each kind of instance go on each node."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from reconciler.planner.feasibility import Floats, Ints, Mask
+from reconciler.planner.limits import Limits
 
 Layout = list[list[int]]
 """For each node, the kind of each instance on it."""
 
-# Against an alignment of at most 1: the weight of the share of the free room that an instance takes.
-_BULK = 0.08
+Loss = tuple[int, float]
+"""Lower is better: the required instances that are left out, and the worth of all that are."""
+
 # A resource counts for more the less of it is spare, down to this share.
 _LEAST_SPARE = 0.05
-# Of a small kind, a third of what fits is taken in one go.
-_SHARE_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
 class Puzzle:
+    """Kinds are numbered in the order in which they start. The last is the empty seat, which is never wanted."""
+
     room: Ints
     """Resources × nodes: what is free without any of these instances."""
     sizes: Ints
-    """Resources × kinds."""
+    """Resources × kinds: what an instance keeps."""
+    bursts: Ints
+    """Resources × kinds: what more it needs to start."""
+    gangs: Ints
+    """For each kind, a number that it shares with those that hold their peaks at the same time. Else 0."""
     wanted: Ints
     """How many there are of each kind."""
     required: Ints
@@ -33,6 +39,15 @@ class Puzzle:
     """Each distinct set of usable nodes."""
     mask_of: Ints
     """Each kind's row in `masks`."""
+    limits: Limits
+
+    @cached_property
+    def empty(self) -> int:
+        return len(self.wanted) - 1
+
+    @cached_property
+    def has_bursts(self) -> bool:
+        return bool(self.bursts.any())
 
     @cached_property
     def unit(self) -> Floats:
@@ -43,71 +58,48 @@ class Puzzle:
         return unit
 
     @cached_property
+    def bulk(self) -> Floats:
+        """Each kind's shares of all resources that are asked for."""
+        return self.unit @ self.sizes
+
+    @cached_property
     def worth(self) -> Floats:
-        """Each kind's share of all instances, plus its shares of all resources that are asked for."""
-        worth: Floats = self.unit @ self.sizes + 1 / self.wanted.sum()
+        """Each kind's bulk, plus its share of all instances."""
+        worth: Floats = self.bulk + 1 / self.wanted.sum()
         return worth
 
+    def need(self, seats: Ints) -> Ints:
+        """For each resource and each row of kinds: the most that they take of a node at any moment."""
+        if not self.has_bursts:
+            kept: Ints = self.sizes.take(seats, axis=1).sum(axis=-1)
+            return kept
+        seats = np.sort(seats)
+        bursts = self.bursts.take(seats, axis=1)
+        if (gangs := self.gangs[seats]).any():
+            opens_turn = (gangs == 0) | (np.diff(gangs, prepend=0) != 0)
+            so_far = bursts.cumsum(axis=-1)
+            bursts = so_far - np.maximum.accumulate((so_far - bursts) * opens_turn, axis=-1)
+        most: Ints = (self.sizes.take(seats, axis=1).cumsum(axis=-1) + bursts).max(axis=-1, initial=0)
+        return most
+
+    def hosts(self, kind: int) -> Ints:
+        """The nodes that could start one of this kind if it had them to itself."""
+        peak = self.sizes[:, kind, None] + self.bursts[:, kind, None]
+        return np.flatnonzero(self.masks[self.mask_of[kind]] & (self.room >= peak).all(axis=0))
+
     def left_out(self, layout: Layout) -> Ints:
-        kinds = np.array([kind for held in layout for kind in held], dtype=np.int64)
-        return self.wanted - np.bincount(kinds, minlength=len(self.wanted))
+        return self.wanted - np.bincount(np.fromiter(chain(*layout), np.int64), minlength=len(self.wanted))
 
     def may_hold_more(self, layout: Layout) -> bool:
         """Whether more would fit of any kind that is left out, if it had the nodes to itself."""
         left_out = self.left_out(layout)
         for kind in np.flatnonzero(left_out).tolist():
-            size, usable = self.sizes[:, kind], self.masks[self.mask_of[kind]]
-            most = (self.room[size > 0] // size[size > 0, None]).min(axis=0) @ usable
-            if most > self.wanted[kind] - left_out[kind]:
+            size, nodes = self.sizes[:, kind, None], self.hosts(kind)
+            room, kept = self.room[:, nodes] - self.bursts[:, kind, None], size[:, 0] > 0
+            most = np.minimum((room[kept] // size[kept]).min(axis=0), self.limits.room_for(kind, nodes))
+            if most.sum() > self.wanted[kind] - left_out[kind]:
                 return True
         return False
 
-    def loss(self, left_out: Ints) -> tuple[int, float]:
-        """Lower is better: the required instances that are left out, and the worth of all that are."""
+    def loss(self, left_out: Ints) -> Loss:
         return int(np.maximum(left_out - self.wanted + self.required, 0).sum()), float(self.worth @ left_out)
-
-
-def fill_nodes(puzzle: Puzzle) -> Layout:
-    """Fill one node after another, each time with the kind whose proportions are closest to those of the free room."""
-    layout: Layout = [[] for _ in puzzle.room.T]
-    filler = _Filler(puzzle)
-    looks = np.vstack([puzzle.masks, puzzle.room, puzzle.unit @ puzzle.room.clip(0), puzzle.masks.sum(axis=0)])
-    order = np.lexsort(looks)
-    is_like_the_last = [False, *(looks[:, order[1:]] == looks[:, order[:-1]]).all(axis=0).tolist()]
-    held: list[int] = []
-    for node, is_alike in zip(order.tolist(), is_like_the_last, strict=True):
-        layout[node] = held = list(held) if is_alike and filler.take_again(held) else filler.fill(node)
-    return layout
-
-
-class _Filler:
-    def __init__(self, puzzle: Puzzle) -> None:
-        self.puzzle = puzzle
-        self.left = puzzle.wanted.copy()
-        scaled = puzzle.sizes * puzzle.unit[:, None]
-        length = np.sqrt((scaled**2).sum(axis=0))
-        self.traits = np.vstack([scaled / length, length])
-        """Each kind's direction and length."""
-
-    def take_again(self, held: list[int]) -> bool:
-        counts = Counter(held).items()
-        if is_left := all(self.left[kind] >= count for kind, count in counts):
-            for kind, count in counts:
-                self.left[kind] -= count
-        return is_left
-
-    def fill(self, node: int) -> list[int]:
-        puzzle, held = self.puzzle, list[int]()
-        free = puzzle.room[:, node].clip(0)
-        kinds = np.flatnonzero((self.left > 0) & puzzle.masks[puzzle.mask_of, node])
-        while len(kinds := kinds[(puzzle.sizes.take(kinds, axis=1) <= free[:, None]).all(axis=0)]):
-            appeal = np.append(free * puzzle.unit, _BULK) @ self.traits.take(kinds, axis=1)
-            kind = int(kinds[appeal.argmax()])
-            size = puzzle.sizes[:, kind]
-            fitting = min(room // amount for room, amount in zip(free.tolist(), size.tolist(), strict=True) if amount)
-            count = min(int(self.left[kind]), max(fitting // _SHARE_AT_ONCE, 1))
-            free -= count * size
-            held += [kind] * count
-            self.left[kind] -= count
-            kinds = kinds if self.left[kind] else kinds[kinds != kind]
-        return held

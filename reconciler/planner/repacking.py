@@ -1,124 +1,125 @@
 """When placing jobs one after another leaves some out, rearrange what the plan starts so that more of them fit."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
 
-from reconciler.planner.feasibility import Feasible
-from reconciler.planner.layout import Layout, Puzzle, fill_nodes
+from reconciler.planner.feasibility import Ints
+from reconciler.planner.kinds import Kinds
 from reconciler.planner.ledger import Ledger
-from reconciler.planner.meters import Claims, Room
-from reconciler.planner.model import Assignment, Shape, Slot, Step, Work, by_shape
-from reconciler.planner.moves import start_slots, take_back
-from reconciler.planner.repair import repair
+from reconciler.planner.meters import Meter, Room
+from reconciler.planner.model import Shape, Slot, Start, Step, Work, by_shape
 from reconciler.planner.search import Budget
+from reconciler.planner.seating import Seating
+from reconciler.planner.solving import solve
 
 REPACKING_STEPS = 6_000
 _INSTANCES_PER_STEP = 200
-
-_Kind = tuple[Claims, Feasible]
-"""Instances that could take each other's places."""
+# So many instances may be moved for each one that is left out, and never fewer than so many in all.
+_MOVED_FOR_EACH, _MOVED_AT_LEAST = 25, 8_000
 
 
 class Repacking:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._meters = [*ledger.resources, *ledger.slots]
-        self._may_move = cache(lambda shape: _is_plain(shape) and not shape.has_preferences)
         self._budget = Budget(REPACKING_STEPS)
+        self._fits_an_empty_node = cache(self._has_host)
 
     def fit_more(self, works: Sequence[Work], steps: Iterable[Step], room: Room) -> bool:
         """Place more of `works` by moving what `steps` start. Only instances of `works` may lose their places."""
         if self._budget.is_spent or not (blocked := self._blocked(works, room)):
             return False
-        movable = [start.slot for step in steps if self._is_movable(step) for start in step.starts]
-        if not movable:
+        nodes, starts = self._scope([start for step in steps if not step.exits for start in step.starts], blocked, room)
+        if not (movable := _movable(starts)):
             return False
         self._budget.spend(len(movable) // _INSTANCES_PER_STEP)
-        peers = set(works)
-        kinds: dict[_Kind, list[Slot]] = defaultdict(list)
-        for slot in (*movable, *blocked):
-            kinds[slot.shape.claims, slot.shape.feasible].append(slot)
-        for slots in kinds.values():
-            slots.sort(key=lambda slot: _may_lose(slot, peers))
-        puzzle, now = self._puzzle(kinds, peers, room)
-        if not puzzle.may_hold_more(now):
+        kinds = Kinds(self.ledger, movable + blocked, nodes, room)
+        seating = Seating(kinds, optional=_may_lose(movable, set(works)) + blocked)
+        puzzle = kinds.puzzle(seating.optional, keep_preferences=False)
+        if not puzzle.may_hold_more(kinds.now):
             return False
-        layout = self._solve(puzzle, now)
-        if puzzle.loss(puzzle.left_out(layout)) >= puzzle.loss(puzzle.left_out(now)):
-            return False
-        self._carry_out(list(kinds.values()), layout)
-        return True
-
-    def _solve(self, puzzle: Puzzle, now: Layout) -> Layout:
-        def loss(layout: Layout) -> tuple[int, float]:
-            return puzzle.loss(puzzle.left_out(layout))
-
-        first, second = sorted((now, fill_nodes(puzzle)), key=lambda layout: loss(layout)[1])
-        best = repair(puzzle, first, self._budget)
-        return min(best, repair(puzzle, second, self._budget), key=loss) if any(loss(best)) else best
+        best = kinds.now
+        if kinds.has_preferences:
+            share = Budget(self._budget.steps // 2)
+            self._budget.spend(share.steps)
+            best = solve(kinds.puzzle(seating.optional, keep_preferences=True), best, seating, share)
+            self._budget.steps += share.steps
+        # Only what is still left out is worth a preference, so a layout that keeps them is mended and not made anew.
+        best = solve(puzzle, best, seating, self._budget, may_fill=not kinds.has_preferences)
+        if best is not kinds.now:
+            seating.carry_out(puzzle, best)
+        return best is not kinds.now
 
     def _blocked(self, works: Sequence[Work], room: Room) -> list[Slot]:
         """Those that the free room would be enough for, were it all in one place."""
-        spare = {meter: int(room.free(meter).clip(0).sum()) for meter in self._meters}
-        found = []
+        spare: dict[Meter, int] = {}
+
+        def take(shape: Shape, count: int) -> None:
+            for meter, _, steady in shape.claims:
+                spare[meter] -= count * steady
+
+        def room_for(shape: Shape) -> int:
+            for meter, _, _ in shape.claims:
+                if meter not in spare:
+                    spare[meter] = int(room.free(meter).clip(0).sum())
+            most = min(spare[meter] // steady for meter, _, steady in shape.claims if steady)
+            return most if most and self._fits_an_empty_node(shape) else 0
+
+        found: list[Slot] = []
         for work in works:
-            waiting = (slot for slot in work.pending if not (slot.holder or slot.pin or slot.shape.job.gang))
+            waiting = _waiting(work)
+            taken = {}
             for shape, slots in by_shape(waiting).items():
-                if _is_plain(shape) and self._fits_an_empty_node(shape):
-                    left = {meter: spare.setdefault(meter, int(room.free(meter)[0])) for meter, _, _ in shape.claims}
-                    count = max(min(len(slots), *(left[meter] // steady for meter, _, steady in shape.claims)), 0)
-                    spare |= {meter: left[meter] - count * steady for meter, _, steady in shape.claims}
-                    found += slots[:count]
+                taken[shape] = slots[: room_for(shape)]
+                take(shape, len(taken[shape]))
+            if waiting and waiting[0].shape.job.gang and sum(map(len, taken.values())) < len(waiting):
+                for shape, slots in taken.items():
+                    take(shape, -len(slots))
+            else:
+                found += (slot for slots in taken.values() for slot in slots)
         return found
 
-    def _fits_an_empty_node(self, shape: Shape) -> bool:
+    def _has_host(self, shape: Shape) -> bool:
         return bool((shape.feasible.is_open & (self.ledger.usable >= np.array(shape.peak)[:, None]).all(axis=0)).any())
 
-    def _is_movable(self, step: Step) -> bool:
-        return not step.exits and all(not start.slot.pin and self._may_move(start.slot.shape) for start in step.starts)
-
-    def _puzzle(self, kinds: dict[_Kind, list[Slot]], peers: set[Work], room: Room) -> tuple[Puzzle, Layout]:
-        amounts = [{meter: steady for meter, _, steady in claims} for claims, _ in kinds]
-        sizes = np.array([[one.get(meter, 0) for one in amounts] for meter in self._meters])
-        now: Layout = [[] for _ in self.ledger.holders]
-        for kind, slots in enumerate(kinds.values()):
-            for holder in filter(None, (slot.holder for slot in slots)):
-                now[holder.node].append(kind)
-        taken = np.array([sizes[:, held].sum(axis=1) for held in now]).T
-        rows = {feasible: row for row, feasible in enumerate(dict.fromkeys(feasible for _, feasible in kinds))}
-        puzzle = Puzzle(
-            room=np.array([room.free(meter).clip(0) for meter in self._meters]) + taken,
-            sizes=sizes,
-            wanted=np.array([len(slots) for slots in kinds.values()]),
-            required=np.array([sum(not _may_lose(slot, peers) for slot in slots) for slots in kinds.values()]),
-            masks=np.array([feasible.is_open for feasible in rows]),
-            mask_of=np.array([rows[feasible] for _, feasible in kinds]),
-        )
-        return puzzle, now
-
-    def _carry_out(self, kinds: list[list[Slot]], layout: Layout) -> None:
-        seats: list[Counter[int]] = [Counter() for _ in kinds]
-        for node, held in enumerate(layout):
-            for kind in held:
-                seats[kind][node] += 1
-        moves: dict[Work, Assignment] = defaultdict(list)
-        for slots, nodes in zip(kinds, seats, strict=True):
-            for slot, node in zip(slots, nodes.elements(), strict=False):
-                moves[slot.work].append((slot, node))
-        for slot in (slot for slots in kinds for slot in slots):
-            if slot.holder and slot.holder.step:
-                take_back(self.ledger, slot.holder.step)
-        for assignment in moves.values():
-            start_slots(self.ledger, assignment, [])
+    def _scope(self, starts: list[Start], blocked: list[Slot], room: Room) -> tuple[Ints, list[Start]]:
+        """Work in proportion to the gain: on the emptiest nodes, and first on those that the blocked could use."""
+        most, count = max(_MOVED_FOR_EACH * len(blocked), _MOVED_AT_LEAST), len(self.ledger.table)
+        if len(starts) <= most:
+            return np.arange(count), starts
+        hosts = np.array([start.holder.node for start in starts])
+        is_open = np.logical_or.reduce([one.is_open for one in {slot.shape.feasible for slot in blocked}])
+        asked = np.array([slot.shape.steady for slot in blocked]).sum(axis=0)
+        free = np.array([room.free(meter).clip(0) for meter in self.ledger.resources])
+        scarcity = asked / np.maximum(free.sum(axis=1), 1) ** 2.0
+        order = np.lexsort((-scarcity @ free, ~is_open))
+        nodes = np.sort(order[: 1 + np.searchsorted(np.bincount(hosts, minlength=count)[order].cumsum(), most)])
+        return nodes, [starts[at] for at in np.flatnonzero(np.isin(hosts, nodes)).tolist()]
 
 
-def _is_plain(shape: Shape) -> bool:
-    """It has no peak to release, and needs nothing of a node but room."""
-    return not shape.release and all(claim.meter.kind not in ("port", "distinct") for claim in shape.claims)
+def _waiting(work: Work) -> list[Slot]:
+    assert work.job
+    if not work.job.gang:
+        return [slot for slot in work.pending if not (slot.holder or slot.pin)]
+    is_free = work.pending and not work.outgoing and not any(slot.holder or slot.pin for slot in work.slots)
+    return work.slots if is_free else []
 
 
-def _may_lose(slot: Slot, peers: set[Work]) -> bool:
-    return slot.work in peers and not slot.shape.job.gang and not (slot.former and slot.holder)
+def _movable(starts: list[Start]) -> list[Slot]:
+    """To move a member starts its whole gang later. So all that have peaks must be there to be given room for them."""
+    slots = dict.fromkeys(start.slot for start in starts if not start.slot.pin)
+    gangs = {start.holder.step for start in starts if start.slot.shape.job.gang}
+    for members in (step.starts for step in gangs if step):
+        if any(one.slot.shape.release for one in members) and not all(one.slot in slots for one in members):
+            for one in members:
+                slots.pop(one.slot, None)
+    return list(slots)
+
+
+def _may_lose(movable: list[Slot], peers: set[Work]) -> list[Slot]:
+    """New instances of the peers. A gang's only if all of its members are among them."""
+    new = [slot for slot in movable if slot.work in peers and not slot.former]
+    counts = Counter(slot.work for slot in new)
+    return [slot for slot in new if not slot.shape.job.gang or counts[slot.work] == len(slot.work.slots)]
