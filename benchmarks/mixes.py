@@ -54,10 +54,20 @@ def resampled(random: Random, pods: Sequence[Resources], nodes: Sequence[Resourc
     return one_job_each(while_total_fits((random.choice(pods) for _ in count()), cluster), cluster)
 
 
+def too_many(random: Random, mix: Mix, nodes: Sequence[Resources]) -> list[Resources]:
+    """Pods, until they ask for 20% more of one resource than the nodes have."""
+    room = Resources(*(amount * 12 // 10 for amount in added_up(nodes)))
+    return list(while_total_fits((mix(random) for _ in count()), [room]))
+
+
+def with_spare(size: Resources) -> Resources:
+    return Resources(size.cpu * 11 // 10, size.memory * 11 // 10, size.gpu)
+
+
 def cut_to_fit(random: Random, mix: Mix, size: int, most_per_node: int = 8) -> Workload:
     """Each node is as large as a few instances together, with 10% more CPU and memory. So all of them can fit."""
     shares = [[mix(random) for _ in range(random.randint(2, most_per_node))] for _ in range(size)]
-    nodes = [Resources(cpu * 11 // 10, memory * 11 // 10, gpu) for cpu, memory, gpu in map(added_up, shares)]
+    nodes = [with_spare(added_up(share)) for share in shares]
     pods = [pod for share in shares for pod in share]
     random.shuffle(pods)
     return one_job_each(pods, nodes)
