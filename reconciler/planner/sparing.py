@@ -77,15 +77,25 @@ class Sparing:
         ended = (one for _, _, done, rest in map(self._slots_at_first.__getitem__, slots) for one in (done, *rest))
         instances = {one.id: one.name for one in (*(holder.instance for holder in holders), *ended) if one}
         steps = self.sequencer.around([*instances.values(), *(slot.name for slot in slots)], self._budget)
-        edited = {_without(step, instances, slots): step for step in steps or ()}
-        order = find_order(list(edited), steps) if steps else None
-        if order is None:
+        if not steps:
             return False
-        for new, step in edited.items():
-            step.exits, step.starts = new.exits, new.starts
-        self.sequencer.move_last([edited[step] for step in order])
+        edited = [_without(step, instances, slots) for step in steps]
+        # Two winners may each need room that the other's victims leave. Then all of those victims leave first.
+        if not (self._rewrite(steps, edited) or self._rewrite(steps, _evictions_apart(edited))):
+            return False
         for one in units:
             self._restore(one)
+        return True
+
+    def _rewrite(self, steps: list[Step], edited: list[Step]) -> bool:
+        """Make each step like its edit, and add any further edits, if they have an order that never overcommits."""
+        if (order := find_order(edited, steps)) is None:
+            return False
+        originals = dict(zip(edited, steps, strict=False))
+        for new, step in originals.items():
+            step.exits, step.starts = new.exits, new.starts
+        self.ledger.steps += edited[len(steps) :]
+        self.sequencer.move_last([originals.get(step, step) for step in order])
         return True
 
     def _with_its_victims(self, unit: Unit) -> list[Unit]:
@@ -127,6 +137,11 @@ class Sparing:
             self.ledger.book(holder)
         self._reprieves[unit] += 1
         del self._winners[unit]
+
+
+def _evictions_apart(steps: list[Step]) -> list[Step]:
+    evictions = Step([leaving for step in steps for leaving in step.exits if leaving.winner])
+    return [*(Step([one for one in step.exits if not one.winner], step.starts) for step in steps), evictions]
 
 
 def _state(slot: Slot) -> tuple[Holder | None, Cause | None, Instance | None, tuple[Instance, ...]]:

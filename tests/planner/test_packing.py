@@ -121,7 +121,7 @@ def test_jobs_that_are_alike_leave_a_node_before_they_strand_its_gpus():
     assert world.hosts("plain") == ["a", "b"]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 852, 2134, 3056])
 def test_every_guarantee_holds_on_a_crowded_cluster(seed, monkeypatch):
     if seed % 2:  # as on a large cluster, of which only a part is rearranged
         monkeypatch.setattr(repacking, "_MOVED_AT_LEAST", 6)
