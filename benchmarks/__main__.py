@@ -27,7 +27,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--data", type=Path, help=f"the folder that holds {NODES_FILE} and {PODS_FILE}")
-    parser.add_argument("--runs", type=int, default=3, help="how often a short command is timed (default: 3)")
+    parser.add_argument(
+        "--runs", type=int, default=3, help="how often a command that changes nothing is timed (default: 3)"
+    )
     parser.add_argument("--scale", type=float, default=1, help="shrink the workloads, for instance to 0.1")
     given = parser.parse_args()
     if unknown := [name for name in given.sections if name not in SECTIONS]:

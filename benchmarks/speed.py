@@ -36,9 +36,10 @@ def trace(options: Options) -> Iterator[Row]:
 
 
 def scale(options: Options) -> Iterator[Row]:
-    """Fleets on `sim`, one run each. Growth is the CPU time and the memory against a fleet a tenth the size."""
+    """Fleets on `sim`. Growth is the CPU time and the memory against a fleet a tenth the size."""
     yield "fleet", "plan", "placed", "evicted", "blocked", *COST_HEADINGS, "5 s, 1 GiB", "growth", "12×"
-    small, large = (_plans([fleet(max(options.sized(size), 10)) for fleet in FLEETS.values()]) for size in (100, 1000))
+    sizes = (max(options.sized(size), 10) for size in (100, 1000))
+    small, large = (_plans([fleet(size) for fleet in FLEETS.values()], options.runs) for size in sizes)
     for name, tenths, wholes in zip(FLEETS, small, large, strict=True):
         for step, (tenth, _), (cost, summary) in zip(_STEPS, tenths, wholes, strict=True):
             acts = summary["place"] > 0, summary["evict"] > 0
@@ -62,15 +63,15 @@ def startup(options: Options) -> Iterator[Row]:
     yield "plan of a small workspace", *cost.cells, "0.5 s", verdict(cost.wall_seconds <= 0.5)
 
 
-def _plans(fleets: list[Workload]) -> list[tuple[tuple[Cost, dict[str, int]], ...]]:
+def _plans(fleets: list[Workload], runs: int) -> list[tuple[tuple[Cost, dict[str, int]], ...]]:
     """For each fleet, the cost and the summary of each step."""
     with TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         folders = {Path(scratch, str(number)): fleet for number, fleet in enumerate(fleets)}
         for folder, fleet in folders.items():
             fleet.write(folder)
-        first = [measure_plan(folder, 1) for folder in folders]
+        first = [measure_plan(folder, runs) for folder in folders]
         list(pool.map(measure_apply, folders))  # not reported, so they may share the machine
-        unchanged = [measure_plan(folder, 1) for folder in folders]
+        unchanged = [measure_plan(folder, runs) for folder in folders]
         for folder, fleet in folders.items():
             with_winners(fleet).write(folder)
-        return list(zip(first, unchanged, [measure_plan(folder, 1) for folder in folders], strict=True))
+        return list(zip(first, unchanged, [measure_plan(folder, runs) for folder in folders], strict=True))

@@ -184,7 +184,8 @@ class _Choice:
         room = self.room.copy()
         for holder in (holder for victim in victims for holder in victim.holders):
             room.give(holder.claims, holder.node)
-        return self.packer.pack_whole(self.asks, room, self.budget)
+        may_fit = all(room.capacities(ask.shape.asks, ask.nodes).sum() >= len(ask.slots) for ask in self.asks)
+        return self.packer.pack_whole(self.asks, room, self.budget) if may_fit else None
 
     @staticmethod
     def _lacking(starts: Iterable[tuple[Shape, int]], room: Room) -> dict[Bucket, int]:
