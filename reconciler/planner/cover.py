@@ -43,11 +43,11 @@ class Unchosen:
         """Take whoever frees the most of what an instance still lacks, for each instance evicted, until it fits."""
         lacking, victim_of = room.lacking(claims, node), self._candidates.victim
         lines = [map(victim_of, line) for line in self._lines_for(claims, lacking, node)]
-        fronts = {line: victim for line in lines if (victim := next(line, None))}
+        fronts = [next(line, None) for line in lines]
         left, chosen = lacking, list[Victim]()
         while left:
             best, most = None, 0.0
-            for victim in fronts.values():
+            for victim in filter(None, fronts):
                 worth = _worth(victim, left, lacking)
                 if worth > most or (best and worth == most and victim.priority < best.priority):
                     best, most = victim, worth
@@ -55,11 +55,9 @@ class Unchosen:
                 return None
             chosen.append(best)
             left = {key: rest for key, amount in left.items() if (rest := amount - best.frees.get(key, 0)) > 0}
-            for line in [line for line, victim in fronts.items() if victim is best] if left else ():
-                if following := next((victim for victim in line if victim not in chosen), None):
-                    fronts[line] = following
-                else:
-                    del fronts[line]
+            for at, line in enumerate(lines):  # a gang, or a victim that frees quota too, may head several
+                if left and fronts[at] is best:
+                    fronts[at] = next((victim for victim in line if victim not in chosen), None)
         # Of victims that are all alike, the last was needed, and so each is.
         return chosen if all(one.frees is chosen[0].frees for one in chosen) else give_back(chosen, lacking)
 

@@ -61,6 +61,8 @@ class Kinds:
         kinds, nothing = self._kinds, (0,) * len(self._meters)
         sizes = np.array([*(kind.size for kind in kinds), nothing]).T.copy()
         free = np.array([self.room.free(meter)[self.nodes].clip(0) for meter in self._meters])
+        # The room of nodes that none may use would hide which resource is scarce.
+        free *= np.logical_or.reduce([one.is_open for one in {kind.feasible for kind in kinds}])[self.nodes]
         kinds_held = np.array([kind for held in self.now for kind in held], dtype=np.int64)
         np.add.at(free.T, np.repeat(np.arange(len(self.now)), [*map(len, self.now)]), sizes.T[kinds_held])
         gangs = {gang: number for number, gang in enumerate(dict.fromkeys(["", *(kind.gang for kind in kinds)]))}

@@ -65,7 +65,7 @@ class Puzzle:
     @cached_property
     def worth(self) -> Floats:
         """Each kind's bulk, plus its share of all instances."""
-        worth: Floats = self.bulk + 1 / self.wanted.sum()
+        worth: Floats = self.bulk + 1 / max(self.wanted.sum(), 1)
         return worth
 
     def need(self, seats: Ints) -> Ints:
@@ -76,6 +76,7 @@ class Puzzle:
         seats = np.sort(seats)
         bursts = self.bursts.take(seats, axis=1)
         if (gangs := self.gangs[seats]).any():
+            # A gang's peaks add up. So keep a running total, and take off what it was when each turn began.
             opens_turn = (gangs == 0) | (np.diff(gangs, prepend=0) != 0)
             so_far = bursts.cumsum(axis=-1)
             bursts = so_far - np.maximum.accumulate((so_far - bursts) * opens_turn, axis=-1)

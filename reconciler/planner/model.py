@@ -128,6 +128,11 @@ class Step:
     exits: list[Exit]
     starts: list[Start] = field(default_factory=list)
 
+    @property
+    def frees_room(self) -> bool:
+        """False if it stops nothing, or only clears away instances that have ended."""
+        return bool(self.exits) and any(leaving.holder for leaving in self.exits)
+
 
 class Ask(NamedTuple):
     """Slots of one shape that may use the same nodes."""

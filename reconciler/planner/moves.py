@@ -40,10 +40,13 @@ def _by_host(evictions: list[Exit], hosts: set[int]) -> dict[int | None, list[Ex
 
 
 def take_back(ledger: Ledger, step: Step) -> None:
-    """Undo a step that only starts work."""
+    """Undo the starts of a step that frees no room."""
     for slot, holder, cause, _ in step.starts:
         ledger.unbook(holder)
         slot.holder, slot.need = None, cause
+        if step.exits:  # what has ended is cleared away only when its successor starts
+            slot.remains += tuple(one.instance for one in step.exits if one.instance.name == slot.name)
+            step.exits = [one for one in step.exits if one.instance.name != slot.name]
     step.starts = []
 
 

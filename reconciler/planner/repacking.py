@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import starmap
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class Repacking:
         """Place more of `works` by moving what `steps` start. Only instances of `works` may lose their places."""
         if self._budget.is_spent or not (blocked := self._blocked(works, room)):
             return False
-        nodes, starts = self._scope([start for step in steps if not step.exits for start in step.starts], blocked, room)
+        starts = [start for step in steps if not step.frees_room for start in step.starts]
+        nodes, starts = self._scope(starts, blocked, room)
         if not (movable := _movable(starts)):
             return False
         self._budget.spend(len(movable) // _INSTANCES_PER_STEP)
@@ -42,15 +44,24 @@ class Repacking:
             return False
         best = kinds.now
         if kinds.has_preferences:
-            share = Budget(self._budget.steps // 2)
-            self._budget.spend(share.steps)
-            best = solve(kinds.puzzle(seating.optional, keep_preferences=True), best, seating, share)
-            self._budget.steps += share.steps
+            with self._budget.half() as budget:
+                best = solve(kinds.puzzle(seating.optional, keep_preferences=True), best, seating, budget)
         # Only what is still left out is worth a preference, so a layout that keeps them is mended and not made anew.
         best = solve(puzzle, best, seating, self._budget, may_fill=not kinds.has_preferences)
-        if best is not kinds.now:
+        if is_better := best is not kinds.now:
             seating.carry_out(puzzle, best)
-        return best is not kinds.now
+        return is_better
+
+    def could_help(self, work: Work) -> bool:
+        """False if the job lacks what no move gives: quota, or a node that would do if it were empty."""
+
+        def may_start(shape: Shape, slots: list[Slot]) -> bool:
+            is_new = not (work.outgoing or any(slot.holder for slot in (work.slots if shape.job.gang else slots)))
+            lacks_quota = any(meter.kind == "quota" and meter.free[0] < peak for meter, peak, _ in shape.claims)
+            return self._fits_an_empty_node(shape) and not (is_new and lacks_quota)
+
+        assert work.job
+        return (all if work.job.gang else any)(starmap(may_start, by_shape(work.pending).items()))
 
     def _blocked(self, works: Sequence[Work], room: Room) -> list[Slot]:
         """Those that the free room would be enough for, were it all in one place."""
@@ -119,7 +130,8 @@ def _movable(starts: list[Start]) -> list[Slot]:
 
 
 def _may_lose(movable: list[Slot], peers: set[Work]) -> list[Slot]:
-    """New instances of the peers. A gang's only if all of its members are among them."""
-    new = [slot for slot in movable if slot.work in peers and not slot.former]
+    """The peers' instances that take over from none that ran. A gang's only if all of its members are new."""
+    new = [slot for slot in movable if slot.work in peers]
+    new = [slot for slot in new if not (slot.former and (slot.former.is_live or slot.shape.job.gang))]
     counts = Counter(slot.work for slot in new)
     return [slot for slot in new if not slot.shape.job.gang or counts[slot.work] == len(slot.work.slots)]

@@ -63,16 +63,15 @@ def _add_many(board: Board, counts: Ints, budget: Budget) -> None:
     """Be patient if little is missing, or once anything has been gained. After some failures, trade no more."""
     size, missing = int(board.puzzle.wanted.sum()), _missing(board, counts)
     attempts = list(dict.fromkeys(_Attempt(min(attempt.trades, size)) for attempt in (_QUICK, _PATIENT)))
-    failures, is_patient = 0, len(missing) <= FEW
+    failures, tries = 0, attempts if len(missing) <= FEW else attempts[:1]
     for kind, alike in groupby(missing):
-        is_tired = failures >= _KINDS_FAILING_IN_A_ROW
+        if failures == _KINDS_FAILING_IN_A_ROW:
+            attempts = tries = [_Attempt(trades=0)]
         for _ in alike:
-            tries = [_Attempt(0)] if is_tired else attempts if is_patient else attempts[:1]
             if not any(_add(board, kind, attempt, budget) for attempt in tries):
                 failures += 1
                 break
-            if not is_tired:
-                failures, is_patient = 0, True
+            failures, tries = 0, attempts
 
 
 def _make_way(board: Board, kind: int, budget: Budget) -> bool:
@@ -119,6 +118,7 @@ def _displace_for(board: Board, kind: int, budget: Budget) -> list[int]:
     """Limits keep it off all of its nodes. Force those in its way on one of them elsewhere, and return the nodes."""
     if not (len(hosts := board.puzzle.hosts(kind)) and budget.spend()):
         return []
+    # The steps that are left stand in for chance, so that each try picks another node and rival.
     limits, rivals, host = board.limits, [], int(hosts[budget.steps * _STRIDE % len(hosts)])
     for limit, cell in zip(limits.of_kind[kind], limits.cells_of(kind, host), strict=True):
         if limits.free[cell] <= 0:

@@ -37,7 +37,7 @@ class Scheduler:
         self._overtaking: list[Step] = []
         """The placements made while someone ahead of them waited."""
         self._movable: list[Step] = []
-        """The placements made since anyone was last left waiting. To move earlier ones could make room for them."""
+        """The placements made since anyone last waited for room. To move earlier ones could make room for them."""
 
     def run(self) -> None:
         for work in (work for tier in self.tiers for work in tier):
@@ -52,25 +52,28 @@ class Scheduler:
         """Go through the tiers. Break off when room comes free, as those who wait have the first call on it."""
         placer = self.placer
         self.queue.clear()
-        self._movable, someone_waits = [], False
+        self._movable = []
+        first_waiting: Work | None = None
         for tier in self.tiers:
             works = [work for work in tier if work.pending]
             placer.room_given_up = placer.evicted = False
             for work in works:
                 placer.replace(work, evicting=False)
-            if not (placer.room_given_up and someone_waits):
-                self._place_tier(sorted(works, key=_is_no_victim), overtaking=someone_waits)
+            if not (placer.room_given_up and first_waiting):
+                self._place_tier(sorted(works, key=_is_no_victim), first_waiting)
             if works := [work for work in works if work.pending]:
-                self._movable, someone_waits = [], True
-            if placer.room_given_up and someone_waits:
+                first_waiting = first_waiting or works[0]
+            if self._movable and any(map(self.repacking.could_help, works)):
+                self._movable = []
+            if placer.room_given_up and first_waiting:
                 self._take_back_overtaking()
                 return False
-            if placer.evicted and (self.sparing.spare() or someone_waits):
+            if placer.evicted and (self.sparing.spare() or first_waiting):
                 return False
             self._join_queue(works)
         return True
 
-    def _place_tier(self, works: list[Work], *, overtaking: bool) -> None:
+    def _place_tier(self, works: list[Work], first_waiting: Work | None) -> None:
         placer, steps = self.placer, self.ledger.steps
         first = len(steps)
         placer.place_all(works)
@@ -79,8 +82,9 @@ class Scheduler:
         if works and self.contest and self.repacking.fit_more(peers, self._movable + steps[first:], room):
             placer.place_all(works := peers)
         self._movable += steps[first:]
-        if overtaking:
-            self._overtaking += steps[first:]
+        if first_waiting:  # rearranging may also have started anew what is ahead of it
+            starting, rank = (step for step in steps[first:] if step.starts), _rank(first_waiting)
+            self._overtaking += (step for step in starting if _rank(step.starts[0].slot.work) > rank)
         for work in works:
             self._squeeze_in(work)
         for work in works:

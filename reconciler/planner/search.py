@@ -1,6 +1,7 @@
 """Find a fit for a job that greedy packing missed. The search is bounded by steps, so its result is repeatable."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,13 @@ class Budget:
         """Whether the search may go on."""
         self.steps -= steps
         return not self.is_spent
+
+    @contextmanager
+    def half(self) -> Iterator["Budget"]:
+        """For a search that must leave steps for the next one."""
+        part = Budget(lent := self.steps // 2)
+        yield part
+        self.spend(lent - part.steps)
 
 
 def search_fit(asks: Sequence[Ask], room: Room, budget: Budget) -> Assignment | None:

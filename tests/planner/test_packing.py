@@ -1,6 +1,7 @@
 """Tight clusters are filled, and rearranging a plan's placements breaks no other rule."""
 
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -23,6 +24,12 @@ def test_nearly_all_that_can_fit_is_placed(generate, mix):
     plan = workload.plan()
     assert is_packed_well(shares_placed(plan)), shares_placed(plan)
     assert check_plan(plan, workload.empty_cluster()) == []
+
+
+def test_the_room_of_a_node_that_is_down_does_not_hide_what_is_scarce():
+    workload = cut_to_fit(Random(1), training, 100, most_per_node=3)
+    nodes = [*workload.nodes, {"name": "off", "cpu": 10**8, "memory": 10**9, "status": "down"}]
+    assert replace(workload, nodes=nodes).plan().summary["blocked"] == 0
 
 
 @pytest.mark.parametrize("chosen", [*([trait] for trait in traits.TRAITS), traits.TRAITS])
@@ -51,6 +58,34 @@ def test_earlier_placements_move_to_let_more_in(algorithm, fields):
     world = World(node("a"), node("b"), node("c", cpu=500), scheduling={"algorithm": algorithm})
     plan = world.apply(job("big", count=2, cpu=400, **fields), job("mid", count=4, cpu=300), job("top", cpu=500))
     assert plan.summary["blocked"] == 0
+
+
+@pytest.mark.parametrize("fields", [{"constraints": on("nowhere")}, {"cpu": 2000}, {"namespace": "ml"}])
+def test_a_job_that_no_move_could_help_holds_nothing_in_place(fields):
+    world = World(node("a"), node("b"), namespaces={"ml": {"quota": {"cpu": 50}}})
+    stuck = job("stuck", priority=53, **fields)
+    world.apply(job("first", priority=55, count=2, cpu=400), stuck, job("late", count=2, cpu=600))
+    assert world.hosts("first") == world.hosts("late") == ["a", "b"]
+
+
+@pytest.mark.parametrize("status", ["complete", "failed", "lost"])
+def test_instances_that_run_again_are_rearranged_too(status):
+    def jobs(big, mid):
+        return job("big", type="batch", count=2, cpu=big), job("mid", type="batch", count=4, cpu=mid)
+
+    world = World(node("a"), node("b"))
+    world.apply(*jobs(100, 100))
+    world.instances = {key: one.ended(status) for key, one in world.instances.items()}
+    assert world.apply(*jobs(400, 300)).summary["blocked"] == 0
+    assert [one.status for one in world.instances.values()] == ["running"] * 6
+
+
+@pytest.mark.filterwarnings("error")
+def test_giving_up_every_gang_is_no_division_by_zero():
+    world = World(node("a", 1500, 600), node("b"), node("c", 600, 600))
+    apart = job("x", gang=True, count=2, cpu=800, memory=300, constraints=[APART])
+    world.apply(apart, job("y", gang=True, count=2, cpu=100, memory=800))
+    assert world.hosts("x") == ["a", "b"]
 
 
 @pytest.mark.parametrize("fields", [{"gang": True}, {"constraints": [APART]}, {"ports": {"http": 80}}])
