@@ -13,6 +13,7 @@ from benchmarks.workload import Workload, job, node
 from reconciler.cluster.resources import Resources
 
 _STEPS = ("first", "no change", "evicting")
+_LEAST_EVICTED = 9000
 _BARE_LOAD = """
 import pathlib, sys, yaml
 for path in pathlib.Path(sys.argv[1]).rglob("*.yaml"):
@@ -42,7 +43,7 @@ def scale(options: Options) -> Iterator[Row]:
     small, large = (_plans([fleet(size) for fleet in FLEETS.values()], options.runs) for size in sizes)
     for name, tenths, wholes in zip(FLEETS, small, large, strict=True):
         for step, (tenth, _), (cost, summary) in zip(_STEPS, tenths, wholes, strict=True):
-            acts = summary["place"] > 0, summary["evict"] > 0
+            acts = summary["place"] > 0, summary["evict"] >= options.sized(_LEAST_EVICTED)
             assert acts == (step != "no change", step == "evicting"), f"the plan '{step}' of {name} has {summary}"
             counts = (f"{summary[key]:,}" for key in ("place", "evict", "blocked"))
             time, memory = cost.cpu_seconds / tenth.cpu_seconds, cost.peak_mebibytes / tenth.peak_mebibytes

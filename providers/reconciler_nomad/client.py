@@ -80,7 +80,7 @@ class Client:
     def send(self, method: str, path: str, body: object, params: Mapping[str, str | int]) -> Answer:
         server, prefix, credentials = self._access
         query = urlencode({"region": self.region, **params} if self.region else params)
-        target = quote(prefix + _absolute(path), safe="/%") + (query and f"?{query}")
+        target = quote(prefix + _absolute(path), safe="/%:@+,=") + (query and f"?{query}")
         # Nomad takes longer to set up the compression of a small answer than to make it.
         headers = credentials | _HEADERS | {"Accept-Encoding": "gzip" if "per_page" in params else "identity"}
         content = None if body is None else to_json(body)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from reconciler.plugins import ConflictError, ProviderError
-from reconciler_nomad.client import Client, ForbiddenError, Json, NotFoundError, copied, in_parallel
+from reconciler_nomad.client import Client, Json, copied, in_parallel
 
 WORKSPACE_MARK = "reconciler.workspace"
 
@@ -107,7 +107,7 @@ class Jobs:
         """The types of shard for which Nomad may take victims of its own: all, if it does not tell this token."""
         try:
             settings = self._client.get("operator/scheduler/configuration")["SchedulerConfig"]["PreemptionConfig"]
-        except (ForbiddenError, NotFoundError):
+        except ProviderError:  # a gateway may refuse this path in any way
             settings = {}
         return {kind for kind in ("service", "batch") if settings.get(f"{kind.title()}SchedulerEnabled", True)}
 

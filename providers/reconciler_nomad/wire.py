@@ -1,7 +1,8 @@
 """One HTTP request and its answer.
 
 An apply makes a request for each instance, and httpx takes several times as long over one as `http.client`, and a
-tenth of a second to import. So it is used only to go through a proxy, of which it knows every kind.
+tenth of a second to import. So it is used only where something stands before Nomad: a proxy, or a gateway that shows
+itself by what Nomad never sends, such as a cookie.
 """
 
 import gzip
@@ -17,6 +18,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 from urllib.request import getproxies, proxy_bypass
+
+from reconciler.plugins import ProviderError
 
 _CONNECT_SECONDS = 10
 # By default, Nomad takes 100 from one address.
@@ -64,7 +67,7 @@ class Wire(Protocol):
 
 def wire_to(server: Server, answer_seconds: float) -> Wire:
     is_proxied = getproxies().keys() & {server.scheme, "all"} and not proxy_bypass(server.authority)
-    return (_Proxied if is_proxied else _Direct)(server, answer_seconds)
+    return (_Httpx if is_proxied else _Direct)(server, answer_seconds)
 
 
 class _Direct:
@@ -72,12 +75,22 @@ class _Direct:
         self._server, self._answer_seconds = server, answer_seconds
         self._turns = threading.BoundedSemaphore(_MOST_CONNECTIONS)
         self._idle: deque[_Connection] = deque()
+        self._gateway: _Httpx | None = None
+        self._switching = threading.Lock()
 
     def exchange(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> Answer:
-        with self._turns:
-            return self._exchange(method, target, headers, body)
+        if self._gateway is None:
+            with self._turns:
+                answer = self._exchange(method, target, headers, body)
+            if _is_plain(answer):
+                return answer
+        with self._switching:
+            self._gateway = self._gateway or _Httpx(self._server, self._answer_seconds)
+        return self._gateway.exchange(method, target, headers, body)  # every request may be sent twice
 
     def close(self) -> None:
+        if self._gateway:
+            self._gateway.close()
         while self._idle:
             self._idle.pop().close()
 
@@ -105,6 +118,11 @@ class _Direct:
         return _Connection(self._server, self._answer_seconds)
 
 
+def _is_plain(answer: Answer) -> bool:
+    is_packed_plainly = answer.headers.get("content-encoding", "gzip") == "gzip"
+    return answer.status >= 200 and is_packed_plainly and "set-cookie" not in answer.headers
+
+
 class _Connection(http.client.HTTPConnection):
     def __init__(self, server: Server, answer_seconds: float) -> None:
         super().__init__(server.host, server.port, _CONNECT_SECONDS)
@@ -128,13 +146,16 @@ class _Connection(http.client.HTTPConnection):
             return not selector.select(0)
 
 
-class _Proxied:
+class _Httpx:
     def __init__(self, server: Server, answer_seconds: float) -> None:
         import httpx
 
         self._server = server
         timeout = httpx.Timeout(answer_seconds, connect=_CONNECT_SECONDS)
-        self._http = httpx.Client(verify=server.tls or False, timeout=timeout)
+        try:
+            self._http = httpx.Client(verify=server.tls or False, timeout=timeout)
+        except (httpx.InvalidURL, ValueError, ImportError) as error:  # its text may quote a password
+            raise ProviderError("HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY cannot be used as it is set") from error
 
     def exchange(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> Answer:
         import httpx

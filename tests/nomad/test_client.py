@@ -4,6 +4,7 @@ import gzip
 import json
 import socket
 import threading
+import zlib
 from copy import copy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,6 +12,7 @@ import pytest
 
 from reconciler.plugins import ConflictError, ProviderError
 from reconciler_nomad.client import Client
+from reconciler_nomad.jobs import Jobs
 from reconciler_nomad.variables import Variables
 
 HANG_UP = (0, "")
@@ -128,12 +130,40 @@ def test_a_garbled_answer_is_asked_for_again(answering):
     assert answering(*spoilt, kept_alive(packed, header)).every("jobs") == [1]
 
 
+def test_a_gateways_cookie_is_returned(answering):
+    client = answering(*[kept_alive(b"1", "Set-Cookie: lb=a")] * 3)
+    assert client.get("jobs") == client.get("jobs") == 1
+    assert client.requests[-1].headers["Cookie"] == "lb=a"
+
+
+def test_a_gateway_may_compress_in_its_own_way(answering):
+    assert answering(*[kept_alive(zlib.compress(b"[1]"), "Content-Encoding: deflate")] * 2).every("jobs") == [1]
+
+
+def test_a_proxy_that_is_no_url_is_an_error(answering, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:port")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(ProviderError, match=r"^HTTP_PROXY.* cannot be used"):
+        answering().get("jobs")
+
+
+def test_the_login_of_another_address_is_not_shown(answering, monkeypatch):
+    monkeypatch.setenv("NOMAD_TOKEN", "secret-id")
+    monkeypatch.setenv("NOMAD_ADDR", "http://user:hunter2@127.0.0.1:1")
+    with pytest.raises(ProviderError, match=r"only to NOMAD_ADDR \(http://127.0.0.1:1\)"):
+        answering().get("jobs")
+
+
+def test_nomad_is_taken_to_preempt_if_it_does_not_say(answering):
+    assert Jobs(answering((405, "not through here")), "shop", lambda: None).preempting_types() == {"service", "batch"}
+
+
 def test_an_address_may_have_a_login_and_a_path(answering):
     server = answering((200, []), *[HANG_UP] * 4)
-    client = Client({"address": server.address.replace("//", "//user:p%40ss@") + "/nomad/"})
+    client = Client({"address": server.address.replace("//", "//user:p%40s[@") + "/nomad/ "})
     client.get("job/a%2Fb")
     (request,) = server.requests
-    assert (request.path, request.headers["Authorization"]) == ("/nomad/v1/job/a%2Fb", "Basic dXNlcjpwQHNz")
+    assert (request.path, request.headers["Authorization"]) == ("/nomad/v1/job/a%2Fb", "Basic dXNlcjpwQHNb")
     with pytest.raises(ProviderError, match=f"cannot reach Nomad at {server.address}/nomad: "):
         client.get("jobs")
 
