@@ -19,15 +19,17 @@ def ring(shop, **fields):
     return job("ring", tasks, gang=True, group={"count": 3, "ports": {"peer": "dynamic"}}, **fields)
 
 
-def test_members_start_together_and_know_each_other(shop):
+def test_members_start_together_and_know_each_other(shop, nomad):
     shop.declare(ring(shop))
     shop.apply()
     members = sorted(
         (line.split() for line in eventually(lambda: shop.noted("members")[2:] and shop.noted("members"))),
         key=lambda told: told[1],
     )
-    starts = [float(told[0]) for told in members]
-    assert max(starts) - min(starts) < 1
+    reserved = [one["CreateTime"] / 1e9 for one in nomad.live_allocations()]
+    gates = [one["CreateTime"] / 1e9 for one in nomad.get("vars", prefix="nomad/jobs/ring/")]
+    assert len(reserved) == len(gates) == 3
+    assert max(reserved) < min(gates) < min(float(told[0]) for told in members)
     assert [told[1:5] for told in members] == [
         [rank, "3", ",".join(["127.0.0.1"] * 3), members[0][5]] for rank in "012"
     ]
