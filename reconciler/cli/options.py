@@ -60,7 +60,7 @@ def with_workspace(command: Callable[..., int | None]) -> Callable[..., int | No
 
 @contextmanager
 def keeping_garbage() -> Iterator[None]:
-    """For a command that plans once and exits. A search for garbage finds none, and takes a fifth of a large plan."""
+    """For a command that plans once and exits. In a large plan, searching for garbage costs more than it saves."""
     gc.disable()
     try:
         yield

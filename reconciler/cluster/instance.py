@@ -15,7 +15,7 @@ Status = Literal["reserved", "starting", "running", "complete", "failed", "lost"
 
 
 def _shared(kind: Any, fields: Any) -> GetPydanticSchema:
-    """When instances are read from JSON, those of one group get the very same tuples, which halves the cost."""
+    """When instances are read from JSON, those of one group get the very same tuples, which saves time and memory."""
     return GetPydanticSchema(lambda _, schema_of: after(lru_cache(1024)(kind._make), schema_of(fields)))
 
 

@@ -39,8 +39,9 @@ class Node:
             {key: value for key, value in traits.items() if not key.startswith("unique.")}
             for traits in (self.meta, self.attributes)
         )
-        empty = replace(self, status="ready", foreign=NOTHING, foreign_ports=frozenset())
-        return replace(empty, meta=meta, attributes=attributes)
+        return replace(
+            self, status="ready", foreign=NOTHING, foreign_ports=frozenset(), meta=meta, attributes=attributes
+        )
 
     def untolerated(self, tolerations: Collection[str]) -> list[str]:
         return [
