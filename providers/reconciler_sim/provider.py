@@ -1,8 +1,9 @@
 """A prestart task finishes as soon as it starts, and everything else runs until it is stopped."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, ClassVar
 
 from reconciler.plugins import (
@@ -20,10 +21,10 @@ from reconciler.plugins import (
     every_field,
     use_by_namespace,
 )
+from reconciler_sim.pages import PagedState
 from reconciler_sim.shared import SharedState
 from reconciler_sqlite.capacity import NODES_OPTION, mark_lost, require_capacity, with_foreign
-from reconciler_sqlite.state import State, encode
-from reconciler_sqlite.unowned import UnownedJobs
+from reconciler_sqlite.unowned import NOBODY, UnownedJobs
 
 
 class SimProvider:
@@ -46,7 +47,7 @@ class SimProvider:
     def __init__(self, context: ProviderContext) -> None:
         self._is_guest = "shared_with" in context.options
         home = (context.root / context.options.get("shared_with", "")).resolve()
-        self.store = State(replace(context, root=home) if self._is_guest else context, "sim.db")
+        self.store = PagedState(replace(context, root=home) if self._is_guest else context, "sim.db")
         self._unowned = UnownedJobs(self.store)
         self._nodes = context.declared_nodes() or ()
 
@@ -56,17 +57,19 @@ class SimProvider:
     def observe(self, declared: Sequence[Job] = ()) -> Cluster:
         if self._is_guest and not (home := self.store.context.root).joinpath("reconciler.yaml").is_file():
             raise ProviderError(f"provider.shared_with: there is no reconciler.yaml in {home}")
-        statuses = self._unowned.to_adopt(declared, unowned := self._unowned.instances())
-        adopted = {one.id: one for one in unowned if one.job in statuses}
-        others = [one for one in mark_lost(self.store.instances(ours=False), self._nodes) if one.is_live]
-        others = [one for one in others if one.id not in adopted]
+        found = self.store.by_workspace()
+        ours, statuses = found.pop(self.store.workspace, []), self._unowned.to_adopt(declared, found[NOBODY])
+        adopted = {one.id: one for one in found[NOBODY] if one.job in statuses}
+        others = [
+            one for one in mark_lost(chain(*found.values()), self._nodes) if one.is_live and one.id not in adopted
+        ]
         return Cluster(
             id="sim",
             nodes=with_foreign(self._nodes, others),
             foreign_use=OnDemand(
                 lambda: use_by_namespace((one.job.partition("/")[0], one.node, one.resources) for one in others)
             ),
-            instances=tuple(mark_lost([*self.store.instances(ours=True), *adopted.values()], self._nodes)),
+            instances=tuple(mark_lost([*ours, *adopted.values()], self._nodes)),
             jobs=statuses,
             capabilities=Capabilities(simulated=True, interleaves=True, gang_addresses="kept", forgets="all"),
         )
@@ -76,7 +79,7 @@ class SimProvider:
         return with_foreign(found, (one for one in self.store.instances_on(nodes) if one.id not in ids)), self.poll(ids)
 
     def poll(self, ids: Collection[str]) -> Sequence[Instance]:
-        return mark_lost(map(self.store.decode, self.store.rows(ids)), self._nodes)
+        return mark_lost(self.store.with_ids(ids), self._nodes)
 
     def logs(self, instance: str, task: str | None) -> Mapping[str, str]:
         raise ProviderError("the sim provider runs nothing, so it has no logs")
@@ -97,23 +100,25 @@ class SimProvider:
             self.store.insert(sql, require_capacity(nodes, held.values(), new))
 
     def commit(self, placements: Sequence[Placement]) -> None:
-        def start(one: Instance) -> Instance:
-            one = replace(one, started_at=one.started_at or time.time())
-            return replace(one, status="running", healthy=True, releasable=one.resources != one.steady)
+        now = time.time()
 
-        self._edit([placement.id for placement in placements], start)
+        def start(one: Instance) -> Instance:
+            has_peak, since = one.resources != one.steady, one.started_at or now
+            return replace(one, status="running", healthy=True, releasable=has_peak, started_at=since)
+
+        self.store.edit([placement.id for placement in placements], start)
 
     def update(self, placements: Sequence[Placement]) -> None:
         versions = {placement.id: placement.job.versions[placement.group] for placement in placements}
-        self._edit(versions, lambda one: replace(one, version=versions[one.id]))
+        self.store.edit(versions, lambda one: replace(one, version=versions[one.id]))
 
     def release(self, ids: Collection[str]) -> None:
-        self._edit(ids, lambda one: replace(one, resources=one.steady, releasable=False) if one.releasable else one)
+        self.store.edit(
+            ids, lambda one: replace(one, resources=one.steady, releasable=False) if one.releasable else one
+        )
 
     def stop(self, ids: Collection[str]) -> None:
-        with self.store.change() as sql:
-            rows = [(self.store.workspace, one) for one in ids]
-            sql.executemany("DELETE FROM instances WHERE workspace = ? AND id = ?", rows)
+        self.store.remove(ids)
 
     def settle(self, jobs: Sequence[Job] = ()) -> None:
         """Nothing was kept: no secret ever reaches this cluster."""
@@ -129,8 +134,3 @@ class SimProvider:
 
     def close(self) -> None:
         self.store.database.close()
-
-    def _edit(self, ids: Collection[str], change: Callable[[Instance], Instance]) -> None:
-        with self.store.change() as sql:
-            changed = [change(self.store.decode(row)) for row in self.store.rows(ids)]
-            sql.executemany("UPDATE instances SET instance = ? WHERE id = ?", [(encode(i), i.id) for i in changed])

@@ -12,7 +12,7 @@ NODES_OPTION = {"type": ["string", "array"], "description": "A list of nodes, or
 def mark_lost(instances: Iterable[Instance], nodes: Iterable[Node]) -> list[Instance]:
     up = {node.name for node in nodes if node.status != "down"}
     return [
-        one.ended("lost", f"the node {one.node} is down or gone") if one.is_live and one.node not in up else one
+        one.ended("lost", f"the node {one.node} is down or gone") if one.node not in up and one.is_live else one
         for one in instances
     ]
 

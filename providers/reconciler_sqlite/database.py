@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-FORMAT = 1
+FORMAT = 2
+"""The latest. A file is made in format 1, and stays so unless `sim` adds its table to it."""
 
 _TABLES = (
     "CREATE TABLE entries (revision INTEGER PRIMARY KEY AUTOINCREMENT, workspace TEXT, key TEXT, value TEXT,"
@@ -15,7 +16,7 @@ _TABLES = (
     # `instance` is what the core is shown. `orders` holds a supervisor's launch spec, and `report` its answer.
     "CREATE TABLE instances (id TEXT PRIMARY KEY, workspace TEXT, instance TEXT, stopped INTEGER DEFAULT 0,"
     " orders TEXT DEFAULT '{}', report TEXT DEFAULT '{}')",
-    f"PRAGMA user_version = {FORMAT}",
+    "PRAGMA user_version = 1",
 )
 
 

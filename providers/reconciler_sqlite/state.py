@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -28,8 +27,6 @@ class State:
         self.database = database or Database(context.state_folder() / file_name)
         self._claimant: str | None = None
         self._decoded: dict[str, tuple[str, Instance]] = {}
-        self._ids_on: dict[str, set[str]] = defaultdict(set)
-        self._indexed_at: list[sqlite3.Row] = []
 
     def read(self, prefix: str) -> Mapping[str, Entry]:
         sql = "SELECT key, value, revision FROM entries WHERE workspace = ? AND key >= ? AND key < ?"
@@ -80,32 +77,18 @@ class State:
         sql = "SELECT * FROM instances WHERE workspace = ? AND id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         return self.query(sql, self.workspace, json.dumps(list(ids)))
 
-    def instances(self, *, ours: bool) -> list[Instance]:
-        """This workspace's, or those of all others. Quicker than `rows`, where there are very many."""
-        sql = "SELECT id, instance FROM instances WHERE (workspace IS ?) = ? ORDER BY rowid"
-        return [self._instance(key, text) for key, text in self.query(sql, self.workspace, ours)]
+    def instances_of(self, workspace: str) -> list[Instance]:
+        return list(map(self.decode, self.query("SELECT * FROM instances WHERE workspace = ?", workspace)))
 
-    def instances_on(self, nodes: Collection[str]) -> list[Instance]:
-        """Those of every workspace. All rows are read only if another process has written since the last call."""
-        if (version := self.query("PRAGMA data_version")) != self._indexed_at or not version:
-            self._indexed_at, self._ids_on = version, defaultdict(set)
-            for one in (*self.instances(ours=True), *self.instances(ours=False)):
-                self._ids_on[one.node].add(one.id)
-        ids = json.dumps([key for node in nodes for key in self._ids_on[node]])
-        rows = self.query("SELECT id, instance FROM instances WHERE id IN (SELECT value FROM json_each(?))", ids)
-        return list(map(self.decode, rows))
-
-    def insert(self, sql: sqlite3.Connection, instances: Sequence[Instance]) -> None:
-        rows = [(one.id, self.workspace, encode(one)) for one in instances]
-        sql.executemany("INSERT INTO instances (id, workspace, instance) VALUES (?, ?, ?)", rows)
-        for one in instances:
-            self._ids_on[one.node].add(one.id)
+    def hand_over(self, ids: Collection[str], old: str, new: str) -> None:
+        """From one workspace to another."""
+        with self.change() as sql:
+            rows = [(new, one, old) for one in ids]
+            sql.executemany("UPDATE instances SET workspace = ? WHERE id = ? AND workspace = ?", rows)
 
     def decode(self, row: sqlite3.Row) -> Instance:
-        return self._instance(row["id"], row["instance"])
-
-    def _instance(self, key: str, text: str) -> Instance:
         """An apply reads the rows again and again, and few of them have changed."""
+        key, text = row["id"], row["instance"]
         known = self._decoded.get(key)
         if known is None or known[0] != text:
             try:

@@ -17,7 +17,7 @@ class UnownedJobs:
         self._adopted: set[str] = set()
 
     def instances(self) -> list[Instance]:
-        return list(map(self._state.decode, self._state.query("SELECT * FROM instances WHERE workspace = ?", NOBODY)))
+        return self._state.instances_of(NOBODY)
 
     def to_adopt(self, declared: Sequence[Job], unowned: Iterable[Instance]) -> dict[str, JobStatus]:
         """Raises for a job that would run beside its forgotten self."""
@@ -33,13 +33,10 @@ class UnownedJobs:
 
     def adopt(self, claimed: Collection[str]) -> None:
         if jobs := self._adopted.intersection(claimed):
-            self._hand_over([one for one in self.instances() if one.job in jobs], NOBODY, self._state.workspace)
+            self._hand_over(jobs, NOBODY, self._state.workspace)
 
     def give_up(self, jobs: Collection[str]) -> None:
-        ours = self._state.instances(ours=True)
-        self._hand_over([one for one in ours if one.job in jobs], self._state.workspace, NOBODY)
+        self._hand_over(jobs, self._state.workspace, NOBODY)
 
-    def _hand_over(self, instances: list[Instance], old: str, new: str) -> None:
-        with self._state.change() as sql:
-            rows = [(new, one.id, old) for one in instances]
-            sql.executemany("UPDATE instances SET workspace = ? WHERE id = ? AND workspace = ?", rows)
+    def _hand_over(self, jobs: Collection[str], old: str, new: str) -> None:
+        self._state.hand_over([one.id for one in self._state.instances_of(old) if one.job in jobs], old, new)

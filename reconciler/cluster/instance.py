@@ -34,7 +34,7 @@ def index_order(index: str) -> tuple[int, str]:
 
 
 # Not frozen only because a frozen one takes three times as long to make, and a cluster may have 100,000.
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Instance:
     """One run of an instance of a group, as a provider observes it."""
 

@@ -14,6 +14,7 @@ from reconciler.cluster.instance import Instance, index_order
 from reconciler.cluster.job_status import JobStatus
 from reconciler.cluster.members import Runs, members_of
 from reconciler.cluster.node import Node
+from reconciler.cluster.packed import PackedInstances
 from reconciler.cluster.quotas import ClusterQuota
 from reconciler.cluster.resources import NOTHING, Resources, peak_size, steady_size
 from reconciler.cluster.shared import Shared
@@ -126,7 +127,7 @@ class Cluster:
     id: str
     """Tells one cluster from another."""
     nodes: tuple[Node, ...]
-    instances: tuple[Instance, ...]
+    instances: PackedInstances
     capabilities: Capabilities
     warnings: tuple[str, ...] = ()
     budgets: Mapping[str, int] = field(default_factory=dict)

@@ -66,9 +66,16 @@ def _mark_outages(plan: Content) -> None:
         job["outage"] = bool(is_service and counts[0] and not min(counts))
 
 
+def _pack_instances(content: Content) -> None:
+    """Each instance was stored by itself."""
+    cluster = content["snapshot"]["cluster"]
+    cluster["instances"] = [{"first": one, "count": 1, "columns": {}} for one in cluster["instances"]]
+
+
 MIGRATIONS: Mapping[tuple[str, int], Sequence[Callable[[Content], None]]] = {
     ("journal", 1): [_nest_variables],
     ("plan file", 1): [_nest_variables, _code_causes, _mark_targeted, _mark_outages],
+    ("snapshot", 2): [_pack_instances],
     ("workspace record", 1): [_nest_variables],
 }
 """By kind and format: the steps to the next format. One that only lacks fields with defaults needs none."""

@@ -38,7 +38,7 @@ def _ahead_of_canaries(state: PlanState) -> Iterator[str]:
 def _is_updated_in_part(state: PlanState, job_state: JobState) -> bool:
     if not (job_state.is_delegated and job_state.job and state.capabilities.is_steered(job_state.job)):
         return False
-    replicas = job_state.replicas
+    replicas = job_state.unfolded
     is_short = any(one.is_in_rollout or (one.is_canary and one.pending_reason) for one in replicas)
     return is_short and any(one.alloc and one.alloc.step for one in replicas)
 

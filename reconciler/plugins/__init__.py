@@ -4,6 +4,7 @@ from reconciler.cluster.claims import Claim, Sharing
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.job_status import Edit, JobStatus, Launch, Launches, Unowned
 from reconciler.cluster.node import Node
+from reconciler.cluster.packed import PackedInstances
 from reconciler.cluster.quotas import Charge, ClusterQuota, Scope
 from reconciler.cluster.resources import Resources, added_up, use_by_namespace
 from reconciler.cluster.snapshot import Capabilities, Cluster
@@ -102,6 +103,7 @@ __all__ = [
     "OnDemand",
     "Pace",
     "Pacer",
+    "PackedInstances",
     "ParallelMap",
     "Periodic",
     "Placement",

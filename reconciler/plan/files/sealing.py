@@ -177,5 +177,7 @@ def _edited(snapshot: Snapshot, edits: Callable[[JobRecord, Job], _Edits], nodes
         return one if version == one.version else replace(one, version=version)
 
     records = {name: record.with_specs(partial(edited, record)) for name, record in snapshot.records.items()}
-    cluster = replace(snapshot.cluster, nodes=tuple(nodes), instances=tuple(map(following, snapshot.cluster.instances)))
+    resealed = {job for job, *_ in renamed}
+    instances = tuple(following(one) if one.job in resealed else one for one in snapshot.cluster.instances)
+    cluster = replace(snapshot.cluster, nodes=tuple(nodes), instances=instances)
     return replace(snapshot, cluster=cluster, records=records)

@@ -17,7 +17,7 @@ class _Saved:
     snapshot: Snapshot
 
 
-_FORMAT = Format("snapshot", _Saved, version=2)
+_FORMAT = Format("snapshot", _Saved, version=3)
 
 
 def save_snapshot(workspace: str, snapshot: Snapshot, path: Path) -> None:
@@ -28,7 +28,7 @@ def save_snapshot(workspace: str, snapshot: Snapshot, path: Path) -> None:
     # No plan reads an address, and a task's last words may quote anything.
     instances = tuple(
         replace(one, addresses={}, detail="", last_failure="", edits=tuple(masked(one.edits)))
-        for one in cluster.instances
+        for one in sorted(cluster.instances, key=lambda one: (one.job, one.group))
     )
     saved = replace(
         snapshot, cluster=replace(cluster, nodes=nodes, instances=instances, foreign_use=dict(cluster.foreign_use))

@@ -59,7 +59,7 @@ def attempt_seconds(state: PlanState, members: list[Instance]) -> float:
 
 def take_turns(job_state: JobState) -> None:
     """Under `max_concurrent`, the lowest indexes go first. What runs already is never stopped for it."""
-    for group, replicas in by_group(job_state.replicas).items():
+    for group, replicas in by_group(job_state.unfolded).items():
         if most := group.spec.max_concurrent:
             turns = max(most - sum(replica.alloc is not None for replica in replicas), 0)
             for replica in [one for one in replicas if one.pending_reason and not one.alloc][turns:]:

@@ -137,6 +137,8 @@ def note_automatic_canaries(job_state: JobState) -> None:
 
 def note_who_stops_first(job_state: JobState) -> None:
     """A cluster's own rollout starts only its canaries, or its first `max_surge` instances, beside the old ones."""
+    if not job_state.pending:
+        return
     kept = (one.previous for one in job_state.replicas if one.previous and not one.pending_reason)
     promoted = {one.group for one in kept if one.canary}
     for group, replicas in by_group(replica for replica in job_state.replicas if replica.is_in_rollout).items():

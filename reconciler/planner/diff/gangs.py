@@ -50,7 +50,7 @@ def keep_together(state: PlanState, job_state: JobState) -> None:
 
 def review_gang(state: PlanState, job_state: JobState, found: list[Instance]) -> None:
     """Decide whether the gang is whole, and whether a broken batch gang starts again."""
-    job, record, gang, replicas = job_state.job, job_state.record, job_state.gang, job_state.replicas
+    job, record, gang, replicas = job_state.job, job_state.record, job_state.gang, job_state.unfolded
     assert job
     gang.is_intact = runs_whole(job, record, found)
     is_unchanged = gang.starts_whole and record is not None and record.spec.versions == job.versions

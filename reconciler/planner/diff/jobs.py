@@ -1,7 +1,7 @@
 """For each job, list the replicas that are wanted, and match them with the instances that are there."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from reconciler.cluster.instance import Instance, by_job
 from reconciler.cluster.snapshot import JobRecord, Snapshot
@@ -12,16 +12,17 @@ from reconciler.planner.diff.canaries import ManualCanaries, note_automatic_cana
 from reconciler.planner.diff.drift import note_drift
 from reconciler.planner.diff.gangs import draw_up_roster, keep_together, review_gang
 from reconciler.planner.diff.indexes import wanted_indexes
-from reconciler.planner.diff.replicas import match_replicas
+from reconciler.planner.diff.replicas import match_replica
 from reconciler.planner.diff.running import ByMember, by_member, in_order, leave_alone, retire
 from reconciler.planner.diff.successors import find_successors
+from reconciler.planner.diff.unchanged import folded_groups
 from reconciler.planner.diff.untargeted import keep_untargeted
 from reconciler.planner.rules.availability import note_who_is_up
 from reconciler.planner.rules.gang import at_its_size, running_spec
 from reconciler.planner.rules.group_info import group_info, running_requests
 from reconciler.planner.state.capacity import Domain
 from reconciler.planner.state.model import GroupInfo, JobState, Replica, by_group
-from reconciler.planner.state.operations import add_outgoing, add_terminal, set_pending
+from reconciler.planner.state.operations import add_folded, add_outgoing, add_terminal, set_pending
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.spec.job import Job
 
@@ -54,21 +55,15 @@ def _diff_job(
     state: PlanState, job: Job, record: JobRecord | None, found: list[Instance], desired: Desired
 ) -> JobState:
     job_state = JobState(id=job.id, job=job, record=record, is_delegated=state.capabilities.submits_whole(job, found))
-    gang, unmatched, before = job_state.gang, by_member(found), _wanted_before(job, record)
+    gang, secrets = job_state.gang, desired.secrets
     gang.was_gang = gang.is_disbanding = not job.gang and running_spec(job, record, found).gang
     was_service = record is not None and record.spec.type == "service" and not gang.was_gang
-    secrets, has_canaries = desired.secrets, was_service and job.has_canaries and job.id not in desired.promoted
+    has_canaries = was_service and job.has_canaries and job.id not in desired.promoted
     review_history(state, job_state, found, is_retried=job.id in desired.retried)
-    for name in sorted(job.groups):
-        group = group_info(state, job, name, gang)
-        indexes = wanted_indexes(state, group, before.get(name, ()), unmatched)
-        is_manual = has_canaries and job.update_of(name).promote == "manual"
-        if is_manual and (canaries := ManualCanaries(state, group, found, secrets)).waits:
-            canaries.add_replicas(indexes, unmatched)
-        else:
-            _add_replicas(state, group, indexes, unmatched, secrets, is_known=bool(record or found))
-    if record and (unmatched or job_state.pending):
-        unmatched = _compare_with_record(state, job_state, before, unmatched)
+    groups = [group_info(state, job, name, gang) for name in sorted(job.groups)]
+    if folded := folded_groups(state, job_state, groups, found, secrets):
+        add_folded(state, job_state, folded)
+    unmatched = {} if folded else _match(state, job_state, groups, found, secrets, has_canaries=has_canaries)
     if job.on_every_node and (found or record):
         job_state.replicas = [one for one in job_state.replicas if one.previous or _is_open(state, one)]
     if job.gang:
@@ -90,23 +85,33 @@ def _diff_job(
     return job_state
 
 
-def _add_replicas(
+def _match(
     state: PlanState,
-    group: GroupInfo,
-    indexes: Sequence[str],
-    unmatched: ByMember,
+    job_state: JobState,
+    groups: list[GroupInfo],
+    found: list[Instance],
     secrets: Mapping[str, str],
     *,
-    is_known: bool,
-) -> None:
-    """Each takes its namesakes out of `unmatched`. A job that is not known has none to look for."""
-    job_state, job = group.gang.job_state, group.job
-    replicas = [Replica(job_state, group, index, pending_reason=Cause.NEW) for index in indexes]
-    job_state.replicas += replicas
-    for replica in replicas if job.on_every_node else ():
-        replica.pin = replica.index
-    if is_known and replicas:
-        match_replicas(state, replicas, [unmatched.pop((group.name, index), []) for index in indexes], secrets)
+    has_canaries: bool,
+) -> ByMember:
+    """Add the replicas, each with its namesakes. Return the other instances."""
+    job, record = job_state.job, job_state.record
+    assert job
+    unmatched, before = by_member(found), _wanted_before(job, record)
+    for group in groups:
+        indexes = wanted_indexes(state, group, before.get(group.name, ()), unmatched)
+        is_manual = has_canaries and job.update_of(group.name).promote == "manual"
+        if is_manual and (canaries := ManualCanaries(state, group, found, secrets)).waits:
+            canaries.add_replicas(indexes, unmatched)
+            continue
+        replicas = [Replica(job_state, group, index, None, Cause.NEW) for index in indexes]
+        job_state.replicas += replicas
+        for replica in replicas if job.on_every_node else ():
+            replica.pin = replica.index
+        for replica in replicas if record or found else ():
+            match_replica(state, replica, unmatched.pop(replica.member, []), secrets)
+    is_settled = not (record and (unmatched or job_state.pending))
+    return unmatched if is_settled else _compare_with_record(state, job_state, before, unmatched)
 
 
 def _wanted_before(job: Job, record: JobRecord | None) -> dict[str, list[str]]:
@@ -159,6 +164,9 @@ def _has_distinct_rules(job: Job) -> bool:
 def _thin_out(state: PlanState, job_state: JobState) -> None:
     """Of the instances that could stay, move the last ones that a distinct_* rule has no room for."""
     taken: Counter[Domain] = Counter()
+    limits = (capacity for group in job_state.folded for capacity, _, _ in group.requests if capacity.most)
+    if job_state.folded and all(capacity.free.min() >= 0 for capacity in limits):
+        return
     for group, replicas in by_group(job_state.replicas).items():
         capacities = [capacity for capacity, _, _ in group.requests if capacity.most]
         for replica in replicas:

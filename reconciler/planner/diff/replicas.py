@@ -1,49 +1,19 @@
 """Match one replica with the instances that bear its name, and say why it is pending, if it is."""
 
 from collections.abc import Mapping
-from dataclasses import fields
-from operator import attrgetter
 
 from reconciler.cluster.instance import Instance
 from reconciler.plan.model import Cause
 from reconciler.planner.diff.batch import is_overdue
 from reconciler.planner.diff.running import keep_running, retire
 from reconciler.planner.state.model import GroupInfo, Replica
-from reconciler.planner.state.operations import add_alike, add_finished, add_terminal, set_pending, update_in_place
+from reconciler.planner.state.operations import add_finished, add_terminal, set_pending, update_in_place
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.spec.job import Group
 
 UPDATES = (Cause.CHANGED, Cause.SECRET_CHANGED)
 
-_OWN = ("id", "index", "node", "started_at", "addresses")
-_TRAITS = attrgetter(*(field.name for field in fields(Instance) if field.name not in _OWN))
 _BROKEN = {"reserved": Cause.NEVER_STARTED, "failed": Cause.FAILED, "lost": Cause.LOST}
-
-
-def match_replicas(
-    state: PlanState, replicas: list[Replica], found: list[list[Instance]], secrets: Mapping[str, str]
-) -> None:
-    """Of one group. Most groups run unchanged, and then what holds for the first instance holds for them all."""
-    first, group = replicas[0], replicas[0].group
-    match_replica(state, first, found[0], secrets)
-    if replicas[1:] and _stays_as_it_is(first) and set(map(len, found)) == {1}:
-        instances = [one for (one,) in found]
-        traits = list(map(_TRAITS, instances))
-        if traits.count(traits[0]) == len(traits):
-            nodes = [state.table.number[one.node] for one in instances]
-            if group.feasible.is_open[nodes].all():
-                add_alike(state, first, replicas[1:], instances[1:], nodes[1:])
-                return
-    for replica, namesakes in zip(replicas[1:], found[1:], strict=True):
-        match_replica(state, replica, namesakes, secrets)
-
-
-def _stays_as_it_is(replica: Replica) -> bool:
-    """And for no reason that lies in its node or its age."""
-    group, instance = replica.group, replica.alloc.instance if replica.alloc else None
-    if instance is None or instance.releasable or instance.version != group.version:
-        return False
-    return not (replica.pending_reason or replica.pin or group.spec.timeout)
 
 
 def match_replica(state: PlanState, replica: Replica, found: list[Instance], secrets: Mapping[str, str]) -> None:
@@ -63,7 +33,7 @@ def match_replica(state: PlanState, replica: Replica, found: list[Instance], sec
         set_pending(state, replica, Cause.RETRY)
     elif best.is_running:
         node = keep_running(state, replica, best)
-        set_pending(state, replica, reason := _why_outdated(state, group, best, node, secrets))
+        set_pending(state, replica, reason := why_outdated(state, group, best, node, secrets))
         if not reason and best.version.upkeep != group.version.upkeep:
             update_in_place(state, replica)
     elif _is_finished(best, group, secrets):
@@ -85,7 +55,7 @@ def match_replica(state: PlanState, replica: Replica, found: list[Instance], sec
 
 def why_superseded(state: PlanState, group: GroupInfo, running: Instance, secrets: Mapping[str, str]) -> Cause | None:
     """Only what comes from the files, and takes a new instance."""
-    cause = _why_outdated(state, group, running, state.table.number[running.node], secrets)
+    cause = why_outdated(state, group, running, state.table.number[running.node], secrets)
     return cause if cause in UPDATES else None
 
 
@@ -109,7 +79,7 @@ def _secret_changed(instance: Instance, secrets: Mapping[str, str]) -> bool:
     return any(secrets.get(name, fingerprint) != fingerprint for name, fingerprint in instance.secrets.items())
 
 
-def _why_outdated(
+def why_outdated(
     state: PlanState, group: GroupInfo, instance: Instance, node: int, secrets: Mapping[str, str]
 ) -> Cause | None:
     if instance.version != group.version and not (

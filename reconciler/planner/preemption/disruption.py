@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 
 from reconciler.cluster.instance import Instance
 from reconciler.planner.preemption.candidates import Eviction, Victim
@@ -15,16 +16,21 @@ class Disruption:
 
     def __init__(self, state: PlanState) -> None:
         self.state = state
-        self._under: dict[str, list[list[Replica]]] = {name: [] for name in state.budgets}
-        for job_state in state.job_states if state.budgets else ():
+
+    @cached_property
+    def _under(self) -> dict[str, list[list[Replica]]]:
+        """The units that draw on each budget."""
+        under: dict[str, list[list[Replica]]] = {name: [] for name in self.state.budgets}
+        for job_state in self.state.job_states:
             for unit in job_state.gang.eviction_units():
                 for name in self._draws(_running(unit)):
-                    self._under[name].append(unit)
+                    under[name].append(unit)
+        return under
 
     def within_budgets(self, preemptor: JobState, choose: Callable[[], Eviction | None]) -> Eviction | None:
         """When a choice overdraws a budget, shield all under it but the victims that it allows, and choose again."""
         preemptor.budgets_in_the_way = []
-        if not self._under:
+        if not self.state.budgets:
             return choose()
         with trial(self.state) as changed:
             while found := choose():
@@ -55,7 +61,7 @@ class Disruption:
         return allowed, sorted(overdrawn)
 
     def _draws(self, instances: Iterable[Instance]) -> Counter[str]:
-        return Counter(name for one in instances for name in one.budgets if name in self._under)
+        return Counter(name for one in instances for name in one.budgets if name in self.state.budgets)
 
 
 def _running(unit: list[Replica]) -> list[Instance]:

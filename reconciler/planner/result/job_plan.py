@@ -19,9 +19,9 @@ def job_plan(state: PlanState, job_state: JobState, desired: Desired, *, outage:
     before = job_state.record.spec.at_full_size() if job_state.record else None
     change: Change = "delete" if job is None else "create" if before is None else "none" if before == job else "update"
     reasons, nodes = why_blocked(state, job_state)
-    replicas, gang = job_state.replicas, job_state.gang
+    replicas, gang, wanted = job_state.unfolded, job_state.gang, sum(job_state.counts.values())
     ended = [replica.finished for replica in replicas if replica.finished and replica.finished.status != "complete"]
-    placed = sum(bool(replica.alloc or replica.finished) for replica in replicas)
+    placed = wanted - sum(not (replica.alloc or replica.finished) for replica in replicas)
     if beside := job_state.beside_canaries:  # an old instance stands in for a canary that has no place
         placed += sum(not replica.alloc and replica.member in beside for replica in replicas)
     shape = gang_shape(state, job_state)
@@ -29,11 +29,11 @@ def job_plan(state: PlanState, job_state: JobState, desired: Desired, *, outage:
         job=job_state.id,
         spec=job_state.job,
         change=change,
-        desired=len(replicas),
-        placed=len(replicas) if gang.has_failed else placed + len(gang.outgoing),
+        desired=wanted,
+        placed=wanted if gang.has_failed else placed + len(gang.outgoing),
         blocked=len(job_state.pending),
         queued=_queued(job_state),
-        failed=len(replicas) if gang.has_failed else len(ended),
+        failed=wanted if gang.has_failed else len(ended),
         failures=tuple(_failures(job_state, ended)),
         outage=outage,
         diff=field_changes(before, job, desired.sensitive) if before and job and change == "update" else (),
@@ -64,7 +64,7 @@ def _misses(job_state: JobState) -> tuple[str, ...]:
 
 def _queued(job_state: JobState) -> int:
     is_batch = job_state.job and job_state.job.type == "batch"
-    return sum(replica.is_queued for replica in job_state.replicas) if is_batch else 0
+    return sum(replica.is_queued for replica in job_state.unfolded) if is_batch else 0
 
 
 def _failures(job_state: JobState, ended: list[Instance]) -> Iterator[str]:
@@ -88,18 +88,18 @@ def _failures(job_state: JobState, ended: list[Instance]) -> Iterator[str]:
 def _notes(job_state: JobState, secrets: Mapping[str, str]) -> Iterator[str]:
     if job_state.is_halted:
         yield "the gang has lost a member, and is stopped whole until its next try"
-    if job_state.is_delegated and any(replica.is_moved for replica in job_state.replicas):
+    if job_state.is_delegated and any(replica.is_moved for replica in job_state.unfolded):
         yield "the cluster numbers its instances, and gives one that moves the lowest index that is free"
     if queued := _queued(job_state):
         yield f"{queued:,} of its instances {'wait their' if queued > 1 else 'waits its'} turn under max_concurrent"
     if kept := sum(replica.alloc is not None for replica in job_state.pending):
         yield f"{kept} of its instances cannot be replaced yet, and will keep running as they are"
-    staying = (replica.alloc.instance for replica in job_state.replicas if replica.alloc and not replica.pending_reason)
+    staying = (replica.alloc.instance for replica in job_state.unfolded if replica.alloc and not replica.pending_reason)
     is_service = job_state.job and not job_state.job.runs_to_completion
     if is_service and (ailing := [one for one in staying if one and not one.healthy]):
         detail = next((f": {one.detail}" for one in ailing if one.detail), "")
         yield f"{len(ailing)} of its instances {'are' if ailing[1:] else 'is'} not healthy{detail}"
-    for group in dict.fromkeys(replica.group for replica in job_state.replicas):
+    for group in job_state.counts:
         if group.peak != group.steady and not group.release and group.spec.release is not False:
             can_hand_over = group.job.placement == "exact" and not group.job.on_every_node
             advice = "; 'release: true' frees it if the provider can hand over" if can_hand_over else ""

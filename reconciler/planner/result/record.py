@@ -22,7 +22,7 @@ def next_record(job_state: JobState, now: float) -> JobRecord | None:
     for one in kept:
         if record and all(spec.versions.get(one.group) != one.version for spec in (job, *earlier)):
             earlier.append(record.spec_of(one.group, one.version))
-    work = job_state.replicas if job.runs_to_completion else ()
+    work = job_state.unfolded if job.runs_to_completion else ()
     queued = [replica for replica in work if replica.is_queued]
     since = record.waiting_since if record and record.waiting_since is not None else now
     return JobRecord(
@@ -51,6 +51,8 @@ def next_record(job_state: JobState, now: float) -> JobRecord | None:
 
 
 def _indexes_with_gaps(job_state: JobState) -> Runs:
+    if job_state.folded and job_state.record:
+        return job_state.record.indexes
     last = {replica.group.name: replica for replica in job_state.replicas if not replica.group.job.on_every_node}
     # Beside a canary, a replica may be of an earlier definition, with another count.
     groups = job_state.job.groups if job_state.job and job_state.stable else {}

@@ -110,8 +110,8 @@ class Scores:
 
 def _devices(state: PlanState) -> Iterator[_Device]:
     """Those that the workspace asks for."""
-    replicas = (replica for job_state in state.job_states for replica in job_state.replicas)
-    sizes = [size for replica in replicas if (size := replica.group.steady).gpu or size.others]
+    counts = (pair for job_state in state.job_states for pair in job_state.counts.items())
+    sizes = [size for group, count in counts if (size := group.steady).gpu or size.others for _ in range(count)]
     for name in ("gpu", *sorted({name for size in sizes if size.others for name in size.named})):
         asked = added_up(size for size in sizes if size.amount(name))
         if amount := asked.amount(name):

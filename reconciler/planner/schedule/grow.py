@@ -53,7 +53,7 @@ def grow_gangs(placer: Placer, tiers: Sequence[Sequence[JobState]]) -> bool:
 
 
 def _may_grow(job_state: JobState) -> bool:
-    gang, replicas = job_state.gang, job_state.replicas
+    gang, replicas = job_state.gang, job_state.unfolded
     if len(replicas) >= len(gang.roster) or job_state.pending or not gang.holds_room:
         return False
     return gang.may_grow or all(replica.alloc and replica.alloc.step for replica in replicas)

@@ -50,7 +50,9 @@ class Scheduler:
     def look_for_moves(self, only: JobState | None = None) -> None:
         """After `run`: note for which waiting jobs --consolidate would find room."""
         context = self.context
-        if context.consolidates or not any(alloc.instance for held in self.state.allocs for alloc in held):
+        if context.consolidates or not any(job_state.pending for job_state in context.ranked):
+            return
+        if not any(alloc.instance for held in self.state.allocs for alloc in held):
             return
         context.reservations.clear()
         for peers in context.tiers:

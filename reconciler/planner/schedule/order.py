@@ -19,9 +19,10 @@ def tiers_of(packer: Packer) -> list[list[JobState]]:
     """A tier holds the jobs of one rank, in the order in which they pack best."""
 
     def packing_order(job_state: JobState) -> tuple[object, ...]:
-        groups = {replica.group for replica in job_state.replicas}
-        return min(packer.order(group, len(group.feasible.open)) for group in groups), job_state.id
+        return min(packer.order(group, len(group.feasible.open)) for group in job_state.counts), job_state.id
 
     held = packer.state.precautions.held
-    ranked = sorted((one for one in packer.state.job_states if one.replicas and one.id not in held), key=rank)
+    ranked = sorted(
+        (one for one in packer.state.job_states if (one.folded or one.replicas) and one.id not in held), key=rank
+    )
     return [sorted(tier, key=packing_order) for _, tier in groupby(ranked, key=rank)]

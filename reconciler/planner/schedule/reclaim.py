@@ -20,7 +20,7 @@ class Reclaimer:
     def shrink_outside_rollouts(self) -> None:
         """A service's smaller instances wait for their turn, as they would rather start beside the old ones."""
         for job_state in self._ranked:
-            if job_state.replicas and not job_state.replicas[0].group.job.rolls:
+            if job_state.pending and not job_state.replicas[0].group.job.rolls:
                 self._replacer.shrink(job_state)
 
     def before_first_eviction(self, pending: Sequence[JobState], *, or_move: bool) -> bool:

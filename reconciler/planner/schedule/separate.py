@@ -31,7 +31,7 @@ class Separator:
         if self._passes.is_spent:
             return False
         self._passes.spend(max(len(self.state.steps), SEPARATING_STEPS // 4))
-        growing = [one for one in self._services if any(each.alloc and each.alloc.step for each in one.replicas)]
+        growing = [one for one in self._services if any(each.alloc and each.alloc.step for each in one.unfolded)]
         self._counts = {
             group: _NodeCounts(group, replicas) for one in growing for group, replicas in by_group(one.replicas).items()
         }

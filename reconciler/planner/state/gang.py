@@ -67,7 +67,8 @@ class Gang:
 
     @property
     def holds_room(self) -> bool:
-        return bool(self.outgoing) or any(replica.alloc for replica in self.job_state.replicas)
+        job_state = self.job_state
+        return bool(self.outgoing or job_state.folded) or any(replica.alloc for replica in job_state.replicas)
 
     def starting_with(self, replicas: list["Replica"]) -> list["Replica"]:
         """All that must be placed if these are."""

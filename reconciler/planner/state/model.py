@@ -1,8 +1,9 @@
 """The planner's working objects. None outlives a call to the planner."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from reconciler.cluster.instance import Instance, instance_name
@@ -17,6 +18,8 @@ from reconciler.planner.state.gang import Gang
 from reconciler.planner.state.nodes import Feasible
 from reconciler.planner.state.precautions import Caution
 from reconciler.spec.job import Group, Job, Version, namespace_of
+
+_GROUP = attrgetter("group")
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
@@ -129,6 +132,26 @@ class Replica:
         return instance_name(self.job_state.id, self.group.name, self.index)
 
 
+@dataclass(eq=False, slots=True)
+class FoldedGroup:
+    """A group whose instances are alike, and all stay as they are. It stands for their replicas and allocations."""
+
+    info: GroupInfo
+    requests: Requests
+    instances: list[Instance]
+    nodes: list[int]
+    allocs_on: dict[int, list[Allocation]] = field(default_factory=dict)
+    """By node, once the job is unfolded."""
+
+    def unfold(self) -> Iterator[Replica]:
+        info, job_state = self.info, self.info.gang.job_state
+        for instance, node in zip(self.instances, self.nodes, strict=True):
+            replica = Replica(job_state, info, instance.index, None, None, None, instance)
+            replica.alloc = Allocation(node, self.requests, info.reclaimability, replica, instance)
+            self.allocs_on.setdefault(node, []).append(replica.alloc)
+            yield replica
+
+
 @dataclass(eq=False, kw_only=True, slots=True)
 class JobState:
     """One job: what is wanted of it, and how far planning has come."""
@@ -138,7 +161,10 @@ class JobState:
     """None if it is deleted."""
     record: JobRecord | None
     gang: Gang = field(init=False)
-    replicas: list[Replica] = field(default_factory=list)
+    folded: Sequence[FoldedGroup] = ()
+    """All groups of a job that runs unchanged, until someone asks for its `replicas`. In most plans nobody does."""
+    unfolded: list[Replica] = field(default_factory=list)
+    """Its replicas, or none while it is folded. That will do to look for one that has changed, or is not healthy."""
     is_delegated: bool = False
     """It is submitted whole, so the cluster numbers its instances and carries out its rollouts."""
     is_untargeted: bool = False
@@ -184,9 +210,30 @@ class JobState:
     def __post_init__(self) -> None:
         self.gang = Gang(self, starts_whole=bool(self.job and self.job.gang))
 
+    def unfold(self) -> None:
+        for group in self.folded:
+            self.unfolded += group.unfold()
+        self.folded = ()
+
+    @property
+    def replicas(self) -> list[Replica]:
+        if self.folded:
+            self.unfold()
+        return self.unfolded
+
+    @replicas.setter
+    def replicas(self, replicas: list[Replica]) -> None:
+        self.unfold()
+        self.unfolded = replicas
+
     @property
     def pending(self) -> list[Replica]:
-        return [replica for replica in self.replicas if replica.pending_reason]
+        return [replica for replica in self.unfolded if replica.pending_reason]
+
+    @property
+    def counts(self) -> Mapping[GroupInfo, int]:
+        """How many replicas each group has. It leaves a folded job folded."""
+        return {one.info: len(one.instances) for one in self.folded} or Counter(map(_GROUP, self.unfolded))
 
 
 @dataclass

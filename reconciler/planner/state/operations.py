@@ -7,10 +7,11 @@ import numpy as np
 
 from reconciler.cluster.instance import Instance
 from reconciler.plan.model import Cause
-from reconciler.planner.state.capacity import Reclaimability, Requests
+from reconciler.planner.state.arrays import Ints
+from reconciler.planner.state.capacity import Capacity, Reclaimability, Requests
 from reconciler.planner.state.checkpoint import Checkpoint, SavedGang, SavedReplica
 from reconciler.planner.state.gang import Gang
-from reconciler.planner.state.model import Allocation, Assignment, Replica, Start, Step, Stop
+from reconciler.planner.state.model import Allocation, Assignment, FoldedGroup, JobState, Replica, Start, Step, Stop
 from reconciler.planner.state.plan_state import PlanState
 
 _NEVER_RECLAIMED = Reclaimability(evictable_at=None, ends=False)
@@ -29,22 +30,16 @@ def add_running(state: PlanState, replica: Replica, instance: Instance, requests
     return node
 
 
-def add_alike(
-    state: PlanState, model: Replica, replicas: Sequence[Replica], instances: Sequence[Instance], nodes: Sequence[int]
-) -> None:
-    """`add_running` for many at once, which take what the model's instance takes, and stay as they are."""
-    assert model.alloc
-    requests, reclaimability = model.alloc.requests, model.alloc.reclaimability
-    for replica, instance, node in zip(replicas, instances, nodes, strict=True):
-        replica.previous, replica.pending_reason = instance, None
-        replica.alloc = alloc = Allocation(node, requests, reclaimability, replica, instance)
-        state.allocs[node][alloc] = None
-        state.changes[node] += 1
-    hosts = np.array(nodes, dtype=np.int64)
-    for capacity, _, steady in requests:
-        domains = hosts if capacity.domains is None else capacity.domains[hosts]
-        np.subtract.at(capacity.free, domains, steady)
-        np.add.at(capacity.held[reclaimability], domains, steady)
+def add_folded(state: PlanState, job_state: JobState, groups: Sequence[FoldedGroup]) -> None:
+    """`add_running` for all instances of a job at once."""
+    job_state.folded = groups
+    for group in groups:
+        state.allocs.add_folded(group)
+        hosts = np.array(group.nodes, dtype=np.int64)
+        for capacity, _, steady in group.requests:
+            domains = hosts if capacity.domains is None else capacity.domains[hosts]
+            np.subtract.at(capacity.free, domains, steady)
+            np.add.at(_held(capacity, group.info.reclaimability), domains, steady)
 
 
 def add_unmanaged(state: PlanState, instance: Instance, requests: Requests) -> Allocation:
@@ -386,12 +381,12 @@ def _reallocate(state: PlanState, alloc: Allocation, node: int, reclaimability: 
 
 
 def _allocate(state: PlanState, alloc: Allocation) -> None:
-    state.allocs[alloc.node][alloc] = None
+    state.allocs.add(alloc)
     _count(state, alloc, 1)
 
 
 def _deallocate(state: PlanState, alloc: Allocation) -> None:
-    del state.allocs[alloc.node][alloc]
+    state.allocs.remove(alloc)
     _count(state, alloc, -1)
 
 
@@ -400,8 +395,13 @@ def _count(state: PlanState, alloc: Allocation, sign: int) -> None:
     state.changes[node] += 1
     for capacity, _, steady in alloc.requests:
         if (cells := capacity.cells.get(reclaimability)) is None:
-            capacity.held[reclaimability] = np.zeros_like(capacity.free)
-            cells = capacity.cells[reclaimability] = capacity.free.data, capacity.held[reclaimability].data
+            cells = capacity.cells[reclaimability] = capacity.free.data, _held(capacity, reclaimability).data
         domain = node if capacity.domains is None else capacity.domains[node]
         cells[0][domain] -= sign * steady
         cells[1][domain] += sign * steady
+
+
+def _held(capacity: Capacity, reclaimability: Reclaimability) -> Ints:
+    if reclaimability not in capacity.held:
+        capacity.held[reclaimability] = np.zeros_like(capacity.free)
+    return capacity.held[reclaimability]

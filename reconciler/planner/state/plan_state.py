@@ -9,6 +9,7 @@ import numpy as np
 
 from reconciler.cluster.shares import foreign_totals, terms_of
 from reconciler.cluster.snapshot import Cluster
+from reconciler.planner.state.allocations import Allocations
 from reconciler.planner.state.capacity import Capacity
 from reconciler.planner.state.checkpoint import Checkpoint
 from reconciler.planner.state.model import Allocation, ClaimBook, JobState, Replica, Step
@@ -38,8 +39,7 @@ class PlanState:
         self.has_loans = any(one.on_loan for one in self.terms.values())
         self.claims_on_us = ClaimBook()
         self.job_states: list[JobState] = []
-        self.allocs: list[dict[Allocation, None]] = [{} for _ in self.table.nodes]
-        """For each node, in the order in which they were made."""
+        self.allocs = Allocations(len(self.table))
         self.changes = array("q", [0]) * len(self.table)
         """How often each node's allocations have changed."""
         self.steps: list[Step] = []

@@ -34,7 +34,7 @@ def _name_who_gains(starts: Sequence[tuple[int, Start]], actions: list[Action]) 
 
 
 def _mark_forecasts(state: PlanState, actions: list[Action]) -> None:
-    delegated = (one for one in state.job_states if one.is_delegated)
+    delegated = (one for one in state.job_states if one.is_delegated and not one.folded)
     steered = {one.id: one for one in delegated if one.job and state.capabilities.is_steered(one.job)}
     own, winners = defaultdict(list), set()
     for action in actions if steered else ():

@@ -1,0 +1,51 @@
+"""Recognise a job that runs just as it was applied. Nearly all do, so these are counted a group at a time."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+
+from reconciler.cluster.instance import Instance
+from reconciler.planner.diff.replicas import why_outdated
+from reconciler.planner.rules.group_info import running_requests
+from reconciler.planner.state.model import FoldedGroup, GroupInfo, JobState
+from reconciler.planner.state.plan_state import PlanState
+
+# All that `match_replica` goes by, other than the node and the age.
+_TRAITS = attrgetter(
+    *("status", "healthy", "version", "exact", "secrets", "edits", "releasable", "canary"),
+    *("resources", "steady", "static_ports", "charges", "claims"),
+)
+
+
+def folded_groups(
+    state: PlanState, job_state: JobState, groups: list[GroupInfo], found: list[Instance], secrets: Mapping[str, str]
+) -> list[FoldedGroup]:
+    """All that have instances, or none if any instance may need a closer look."""
+    job, record = job_state.job, job_state.record
+    if not (job and record and found) or job.on_every_node or job.only_has_runs or record.canaries:
+        return []
+    if len(found) != sum(group.spec.count for group in groups) or record.spec != job:
+        return []
+    folded = []
+    for group in (group for group in groups if group.spec.count):
+        by_index, indexes = {one.index: one for one in found if one.group == group.name}, record.indexes_of(group.name)
+        if len(indexes) != group.spec.count or by_index.keys() != set(indexes):
+            return []
+        if not (one := _folded(state, group, [by_index[index] for index in indexes], secrets)):
+            return []
+        folded.append(one)
+    return folded
+
+
+def _folded(
+    state: PlanState, group: GroupInfo, instances: list[Instance], secrets: Mapping[str, str]
+) -> FoldedGroup | None:
+    """What holds for the first of alike instances holds for them all."""
+    first, traits = instances[0], list(map(_TRAITS, instances))
+    if not first.is_up or first.releasable or first.canary or first.version != group.version:
+        return None
+    if group.is_sticky or group.spec.timeout or traits.count(traits[0]) < len(traits):
+        return None
+    nodes = [state.table.number[one.node] for one in instances]
+    if why_outdated(state, group, first, nodes[0], secrets) or not group.feasible.is_open[nodes].all():
+        return None
+    return FoldedGroup(group, running_requests(state, first, group.job, first.resources), instances, nodes)
