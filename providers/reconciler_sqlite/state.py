@@ -4,18 +4,23 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
 from reconciler.plugins import ConflictError, Entry, Instance, ProviderContext, ProviderError, Write
 from reconciler_sqlite.database import Database, StateFileError
 
-_INSTANCE = TypeAdapter(Instance)
 _TAKEN_OVER = "another apply has taken over this workspace"
 
 
+@cache
+def _adapter() -> TypeAdapter[Instance]:
+    return TypeAdapter(Instance)
+
+
 def encode(instance: Instance) -> str:
-    return _INSTANCE.dump_json(instance, exclude_defaults=True).decode()
+    return _adapter().dump_json(instance, exclude_defaults=True).decode()
 
 
 class State:
@@ -92,7 +97,7 @@ class State:
         known = self._decoded.get(key)
         if known is None or known[0] != text:
             try:
-                known = self._decoded[key] = text, _INSTANCE.validate_json(text)
+                known = self._decoded[key] = text, _adapter().validate_json(text)
             except ValidationError as error:
                 raise ProviderError(f"{self.database.path} is damaged: the instance {key} cannot be read") from error
         return known[1]

@@ -1,5 +1,6 @@
 """The `reconciler` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -18,10 +19,13 @@ def main() -> NoReturn:
     gc.set_threshold(1_000_000)
     # numpy would start a thread for each core, for linear algebra that planning does not use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pydantic would search every package for plugins, and show them all that it validates, secrets too.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     signals.take_over_process()
+    code: int = ExitCode.ERROR
+    # The last exit handler to run. Python would go on to free its objects one by one, of which there may be millions.
+    atexit.register(lambda: _leave(code))
     code = run(sys.argv[1:])
-    _drop_unwritable_output()
-    gc.freeze()  # or Python would search all objects for garbage once more as it exits
     sys.exit(code)
 
 
@@ -43,10 +47,8 @@ def run(arguments: list[str]) -> int:
     return ExitCode.ERROR
 
 
-def _drop_unwritable_output() -> None:
-    """Python would otherwise flush it as it exits, fail, and put 120 in the place of our exit code."""
+def _leave(code: int) -> NoReturn:
     for stream in filter(None, (sys.stdout, sys.stderr)):
-        try:
+        with suppress(OSError):  # a closed pipe does not change the exit code
             stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    os._exit(code)

@@ -1,7 +1,7 @@
 """One run of one instance of a group, on one node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -26,6 +26,11 @@ _Version = Annotated[Version, _shared(Version, tuple[str, str, str])]
 
 def instance_name(job: str, group: str, index: str) -> str:
     return f"{job}/{group}[{index}]"
+
+
+@lru_cache(256)
+def first_indexes(count: int) -> Sequence[str]:
+    return tuple(map(str, range(count)))
 
 
 def index_order(index: str) -> tuple[int, str]:

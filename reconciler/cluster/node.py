@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 
 from reconciler.cluster.resources import NOTHING, Resources
 from reconciler.spec.config import DeclaredNode, NodeStatus
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+# Not frozen, for the same reason as an instance.
+@dataclass(slots=True, kw_only=True)
 class Node:
     """A machine, with what it offers and what other work takes of that."""
 
@@ -43,7 +46,7 @@ class Node:
 
     @property
     def usable(self) -> Resources:
-        return self.capacity.minus(self.foreign)
+        return self.capacity if self.foreign == NOTHING else self.capacity.minus(self.foreign)
 
     def with_cores(self, room: Resources) -> Resources:
         """Its `capacity`, or what is left of that, and its cores. Those are kept apart, as few jobs ask for them."""
@@ -84,28 +87,24 @@ class Node:
 
 
 def stamp_out(declared: Iterable[DeclaredNode]) -> tuple[Node, ...]:
-    return tuple(
-        Node(
-            name=name,
-            capacity=Resources(node.cpu, node.memory, node.gpu, named=node.named),
-            cores=node.cores,
-            status=node.status,
-            pool=node.pool,
-            datacenter=node.datacenter,
-            node_class=node.node_class,
-            gpu_model=node.gpu_model,
-            meta=node.meta,
-            attributes=node.attributes,
-            volumes=frozenset(node.volumes),
-            foreign=Resources(
-                node.foreign.cpu,
-                node.foreign.memory,
-                node.foreign.gpu,
-                cores=node.foreign.cores,
-                named=node.foreign.named,
-            ),
-            foreign_ports=frozenset(node.foreign.ports),
-        )
-        for node in declared
-        for name in node.names
+    return tuple(chain.from_iterable(map(_stamped_out, declared)))
+
+
+def _stamped_out(node: DeclaredNode) -> Iterator[Node]:
+    foreign = node.foreign
+    named = partial(
+        Node,
+        capacity=Resources(node.cpu, node.memory, node.gpu, named=node.named),
+        cores=node.cores,
+        status=node.status,
+        pool=node.pool,
+        datacenter=node.datacenter,
+        node_class=node.node_class,
+        gpu_model=node.gpu_model,
+        meta=node.meta,
+        attributes=node.attributes,
+        volumes=frozenset(node.volumes),
+        foreign=Resources(foreign.cpu, foreign.memory, foreign.gpu, cores=foreign.cores, named=foreign.named),
+        foreign_ports=frozenset(foreign.ports),
     )
+    return (named(name=name) for name in node.names)

@@ -7,7 +7,8 @@ from itertools import chain, groupby, repeat
 from operator import attrgetter
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+from pydantic import GetPydanticSchema, TypeAdapter
+from pydantic_core import core_schema
 
 from reconciler.cluster.instance import Instance
 
@@ -52,5 +53,8 @@ def _all_unpacked(packs: list[dict[str, Any]]) -> tuple[Instance, ...]:
         raise ValueError("these are not packed instances") from error
 
 
-PackedInstances = Annotated[tuple[Instance, ...], PlainValidator(_all_unpacked), PlainSerializer(_packed)]
+_SCHEMA = core_schema.no_info_plain_validator_function(
+    _all_unpacked, serialization=core_schema.plain_serializer_function_ser_schema(_packed)
+)
+PackedInstances = Annotated[tuple[Instance, ...], GetPydanticSchema(lambda *_: _SCHEMA)]
 """Instances that pydantic stores in that way. It pays to sort them by job and group."""

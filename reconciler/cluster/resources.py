@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import lru_cache, reduce
-from operator import add, attrgetter, sub
+from operator import add, sub
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ class Resources(_Basic):
 
     def only(self, others: Container[str]) -> "Resources":
         """Without the cores and named resources that are not among these."""
-        unwanted = {name: 0 for name in self.others if name not in others}
+        unwanted = self.others and {name: 0 for name in self.others if name not in others}
         return Resources.of(self.amounts() | unwanted) if unwanted else self
 
     def combined(self, other: "Resources", combine: Callable[[int, int], int]) -> "Resources":
@@ -151,8 +151,8 @@ def describe(resource: str, amount: int) -> str:
 
 def added_up(amounts: Iterable[Resources]) -> Resources:
     sizes = list(amounts)
-    total = Resources(*map(sum, zip(*sizes, strict=True)))
-    if not any(map(attrgetter("others"), sizes)):
+    total = Resources._make(map(sum, zip(NOTHING, *sizes, strict=True)))
+    if _WithOthers not in map(type, sizes):
         return total
     others = Counter[str]()
     for size in sizes:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import is_
 from typing import Any, Literal, Self
@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from reconciler.cluster.claims import Claim
-from reconciler.cluster.instance import Instance, index_order
+from reconciler.cluster.instance import Instance, first_indexes, index_order
 from reconciler.cluster.job_status import JobStatus
 from reconciler.cluster.members import Runs, members_of
 from reconciler.cluster.node import Node
@@ -212,10 +212,10 @@ class JobRecord(Model):
             self.canary_secrets.get(name, mark) == mark for name, mark in one.secrets.items()
         )
 
-    def indexes_of(self, group: str) -> list[str]:
+    def indexes_of(self, group: str) -> Sequence[str]:
         """Those that were wanted, in order. Not for system and sysbatch jobs, which want one on each node."""
         if group not in self.indexes:
-            return [str(index) for index in range(self.spec.groups[group].count)]
+            return first_indexes(self.spec.groups[group].count)
         return sorted((index for _, index in members_of({group: self.indexes[group]})), key=index_order)
 
     def spec_of(self, group: str, version: Version) -> Job:

@@ -1,16 +1,15 @@
 """What each node and pool holds before and after a plan."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from reconciler.cluster.resources import NOTHING, Resources, added_up, peak_size
 from reconciler.cluster.snapshot import Cluster
 from reconciler.plan.model import NodeUse, Plan, Premise
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(NamedTuple):
     """How full a pool's ready nodes are, as only those can take work. `used` includes foreign use."""
 
     nodes: int
@@ -20,8 +19,7 @@ class Load:
     """What overbooked nodes hold beyond their capacity. It is not in `used`, as it takes no other node's room."""
 
 
-@dataclass(frozen=True)
-class PoolUse:
+class PoolUse(NamedTuple):
     """A pool's load before and after a plan."""
 
     name: str
@@ -38,7 +36,12 @@ def node_use(plan: Plan, cluster: Cluster) -> tuple[NodeUse, ...]:
         if action.verb != "update":
             (taken if action.verb == "place" else given)[action.node].append(action.resources)
     blocked = (peak_size(one) for job in plan.jobs if job.blocked and job.spec for one in job.spec.groups.values())
-    shown = {name for size in chain(blocked, *held.values(), *taken.values()) for name in size.others}
+    before, taken_on, given_on = ({node: added_up(own) for node, own in one.items()} for one in (held, taken, given))
+    shown = {name for size in chain(blocked, before.values(), taken_on.values()) for name in size.others}
+    after = before | {
+        node: before.get(node, NOTHING).plus(taken_on.get(node, NOTHING)).minus(given_on.get(node, NOTHING))
+        for node in (*taken, *given)
+    }
     return tuple(
         NodeUse(
             name=node.name,
@@ -46,8 +49,8 @@ def node_use(plan: Plan, cluster: Cluster) -> tuple[NodeUse, ...]:
             status=node.status,
             capacity=(node.with_cores(node.capacity) if shown else node.capacity).only(shown),
             foreign=node.foreign.only(shown),
-            before=(before := added_up(held[node.name])),
-            after=before.plus(added_up(taken[node.name])).minus(added_up(given[node.name])),
+            before=before.get(node.name, NOTHING),
+            after=after.get(node.name, NOTHING),
         )
         for node in cluster.nodes
     )

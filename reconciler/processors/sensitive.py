@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from reconciler.cluster.instance import Instance, by_job
@@ -22,6 +23,7 @@ from reconciler.text.masking import PLACEHOLDER
 
 # A shorter value would be found by chance.
 _SHORTEST_SOUGHT = 4
+_VERSION = attrgetter("group", "version")
 
 
 class CleanRecords(Processor):
@@ -85,7 +87,7 @@ def as_it_runs(job: Job, record: JobRecord | None, instances: Sequence[Instance]
     """The job with an alias for each part that runs already under another digest."""
     specs, values = record.specs if record else (), desired.values
     aliases = {own: borne for spec in specs for own, borne in spec.version_aliases.items()}
-    if not aliases and all(one.version == job.versions.get(one.group) for one in instances):
+    if not aliases and (not instances or job.versions.items() >= set(map(_VERSION, instances))):
         return job
     if not (aliases or job.placeholders or (record and record.placeholders)):
         return job

@@ -3,8 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 _VERSION = re.compile(r"v?([0-9]{1,18}(?:\.[0-9]{1,18})*)(?:-([\w.~-]+)|([A-Za-z~][\w.~-]*))?(?:\+[\w.~-]+)?", re.ASCII)
 _CLAUSE = re.compile(r"(~>|>=|<=|!=|=|>|<|)\s*(\S+)")
@@ -19,8 +18,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(NamedTuple):
     """A version number, as a constraint compares it."""
 
     written: tuple[int, ...]
@@ -40,8 +38,7 @@ class Version:
         return self.numbers(width), not self.prerelease, parts
 
 
-@dataclass(frozen=True)
-class VersionRange:
+class VersionRange(NamedTuple):
     """Comparisons that a version must all pass."""
 
     clauses: tuple[tuple[str, Version], ...]

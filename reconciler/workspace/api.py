@@ -37,7 +37,6 @@ from reconciler.store.records import applied_inputs, read_records, recorded_jobs
 from reconciler.store.shared import with_shared
 from reconciler.text.events import Event, Listener
 from reconciler.text.masking import conceal_texts, conceal_variables
-from reconciler.workspace.dispatch import Request, Run, plan_cancel, plan_run
 from reconciler.workspace.load import Loaded, load, make_provider, read_jobs
 from reconciler.workspace.lookup import find_job
 from reconciler.workspace.planning import before_plan, plan_for, plan_from
@@ -53,6 +52,7 @@ if TYPE_CHECKING:
     from reconciler.plan.explanation import Explanation
     from reconciler.recommend.advice import Advice
     from reconciler.store.history import HistoryEntry
+    from reconciler.workspace.dispatch import Run
     from reconciler.workspace.interventions import Command
     from reconciler.workspace.locked import LockedWorkspace
     from reconciler.workspace.watch import Backoff
@@ -291,14 +291,18 @@ class Workspace:
         payload: bytes = b"",
         idempotency_key: str | None = None,
         lock_timeout: float = 60,
-    ) -> Run:
+    ) -> "Run":
         """Start a run of a parameterized job, as that was last applied, or queue it."""
+        from reconciler.workspace.dispatch import Request, plan_run
+
         request = Request(meta or {}, payload, idempotency_key, self._home.mark)
         planner = partial(plan_run, request=request, review=self._provider.review)
         return self._locked.change_run(job, self._as_last_applied(), planner, lock_timeout)
 
-    def cancel(self, run: str, *, lock_timeout: float = 60) -> Run:
+    def cancel(self, run: str, *, lock_timeout: float = 60) -> "Run":
         """Stop and forget a dispatched run."""
+        from reconciler.workspace.dispatch import plan_cancel
+
         return self._locked.change_run(run, self._as_last_applied(), plan_cancel, lock_timeout)
 
     def recover(self, *, lock_timeout: float = 0) -> "Recovery | None":

@@ -6,7 +6,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from reconciler.cluster.instance import Instance
+from reconciler.cluster.instance import Instance, first_indexes
 from reconciler.planner.diff.running import ByMember
 from reconciler.planner.rules.spread import SpreadScore
 from reconciler.planner.state.capacity import Domain
@@ -24,7 +24,7 @@ def wanted_indexes(state: PlanState, group: GroupInfo, before: Sequence[str], by
     is_delegated = group.gang.job_state.is_delegated
     # An index names batch work's share and a gang member's rank.
     if not job.rolls or (is_delegated and not state.capabilities.steers) or not (before or by_member):
-        return [str(index) for index in range(wanted)]
+        return first_indexes(wanted)
     if is_delegated:
         return [str(index) for index in _as_the_cluster_numbers(state, group, by_member)]
     if len(before) == wanted:

@@ -1,7 +1,7 @@
 """For each job, list the replicas that are wanted, and match them with the instances that are there."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from reconciler.cluster.instance import Instance, by_job
 from reconciler.cluster.snapshot import JobRecord, Snapshot
@@ -114,7 +114,7 @@ def _match(
     return unmatched if is_settled else _compare_with_record(state, job_state, before, unmatched)
 
 
-def _wanted_before(job: Job, record: JobRecord | None) -> dict[str, list[str]]:
+def _wanted_before(job: Job, record: JobRecord | None) -> dict[str, Sequence[str]]:
     """The indexes of each group at the last apply."""
     if record is None or record.spec.type != job.type or record.spec.only_has_runs or job.on_every_node:
         return {}
@@ -122,7 +122,7 @@ def _wanted_before(job: Job, record: JobRecord | None) -> dict[str, list[str]]:
 
 
 def _compare_with_record(
-    state: PlanState, job_state: JobState, before: Mapping[str, list[str]], unmatched: ByMember
+    state: PlanState, job_state: JobState, before: Mapping[str, Sequence[str]], unmatched: ByMember
 ) -> ByMember:
     """Tell missing replicas from new ones, and let new ones succeed unmatched instances. Return the rest of those."""
     job, record = job_state.job, job_state.record

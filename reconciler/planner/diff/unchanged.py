@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from operator import attrgetter
 
+import numpy as np
+
 from reconciler.cluster.instance import Instance
 from reconciler.planner.diff.replicas import why_outdated
 from reconciler.planner.rules.group_info import running_requests
 from reconciler.planner.state.model import FoldedGroup, GroupInfo, JobState
 from reconciler.planner.state.plan_state import PlanState
 
+_NODE = attrgetter("node")
 # All that `match_replica` goes by, other than the node and the age.
 _TRAITS = attrgetter(
     *("status", "healthy", "version", "exact", "secrets", "edits", "releasable", "canary"),
@@ -27,10 +30,9 @@ def folded_groups(
         return []
     folded = []
     for group in (group for group in groups if group.spec.count):
-        by_index, indexes = {one.index: one for one in found if one.group == group.name}, record.indexes_of(group.name)
-        if len(indexes) != group.spec.count or by_index.keys() != set(indexes):
-            return []
-        if not (one := _folded(state, group, [by_index[index] for index in indexes], secrets)):
+        by_index = {one.index: one for one in found if one.group == group.name}
+        instances = list(filter(None, map(by_index.get, record.indexes_of(group.name))))
+        if len(instances) != group.spec.count or not (one := _folded(state, group, instances, secrets)):
             return []
         folded.append(one)
     return folded
@@ -45,7 +47,7 @@ def _folded(
         return None
     if group.is_sticky or group.spec.timeout or traits.count(traits[0]) < len(traits):
         return None
-    nodes = [state.table.number[one.node] for one in instances]
+    nodes = np.fromiter(map(state.table.number.__getitem__, map(_NODE, instances)), np.int64)
     if why_outdated(state, group, first, nodes[0], secrets) or not group.feasible.is_open[nodes].all():
         return None
     return FoldedGroup(group, running_requests(state, first, group.job, first.resources), instances, nodes)

@@ -11,6 +11,7 @@ from reconciler.spec.masked_job import masked_job
 from reconciler.text.masking import MASK, PLACEHOLDER, secret_values, without
 
 _CHANGED_MASK = "(sensitive, changed)"
+_TASK_DEPTH = len(("groups", "GROUP", "tasks", "TASK"))
 
 
 class _Leaf(NamedTuple):
@@ -52,9 +53,13 @@ def field_changes(old: Job, new: Job, sensitive: Collection[str] = ()) -> tuple[
 
 
 def _differing_paths(old: dict[str, Any], new: dict[str, Any]) -> set[FieldPath]:
-    from deepdiff import DeepDiff  # slow to import, and most plans change few jobs or none
+    plain: set[FieldPath] = set()
+    first, second = (with_leaves(side, _on_one_line) for side in _left_to_compare(old, new, plain))
+    if not (first or second):
+        return plain
 
-    first, second = (with_leaves(side, _on_one_line) for side in _without_equal_parts(old, new))
+    from deepdiff import DeepDiff  # slow to import, and most plans change only an image, a command or a count
+
     tree = DeepDiff(
         first,
         second,
@@ -63,7 +68,8 @@ def _differing_paths(old: dict[str, Any], new: dict[str, Any]) -> set[FieldPath]
         threshold_to_diff_deeper=0,
         ignore_private_variables=False,  # or it would skip a key such as __TOKEN
     )
-    return {_field_at(level.path(output_format="list"), old, new) for levels in tree.values() for level in levels}
+    nested = (level.path(output_format="list") for levels in tree.values() for level in levels)
+    return plain | {_field_at(path, old, new) for path in nested}
 
 
 def _on_one_line(path: FieldPath, value: Any) -> Any:
@@ -71,14 +77,24 @@ def _on_one_line(path: FieldPath, value: Any) -> Any:
     return repr(value) if isinstance(value, str) else value
 
 
-def _without_equal_parts(old: dict[str, Any], new: dict[str, Any], depth: int = 4) -> tuple[Any, Any]:
-    """deepdiff is slow, so it is not given the fields, groups and tasks whose digests are equal."""
+def _left_to_compare(
+    old: dict[str, Any], new: dict[str, Any], plain: set[FieldPath], at: FieldPath = ()
+) -> tuple[Any, Any]:
+    """deepdiff is slow, so digests settle what they can of the job, its groups and their tasks.
+
+    That is each field that is equal, and each that is shown whole. Those that differ are added to `plain`.
+    """
     old, new = dict(old), dict(new)
     for key in old.keys() & new.keys():
         if digest(old[key]) == digest(new[key]):
             del old[key], new[key]
-        elif depth and isinstance(old[key], dict) and isinstance(new[key], dict):
-            old[key], new[key] = _without_equal_parts(old[key], new[key], depth - 1)
+        elif not (_has_fields(old[key]) and _has_fields(new[key])):
+            plain.add((*at, key))
+            del old[key], new[key]
+        elif len(at) < _TASK_DEPTH and isinstance(old[key], dict) and isinstance(new[key], dict):
+            old[key], new[key] = _left_to_compare(old[key], new[key], plain, (*at, key))
+            if not (old[key] or new[key]):
+                del old[key], new[key]
     return old, new
 
 

@@ -17,7 +17,8 @@ from reconciler.planner.state.plan_state import PlanState
 def job_plan(state: PlanState, job_state: JobState, desired: Desired, *, outage: bool = False) -> JobPlan:
     job = job_state.job and job_state.job.at_full_size()
     before = job_state.record.spec.at_full_size() if job_state.record else None
-    change: Change = "delete" if job is None else "create" if before is None else "none" if before == job else "update"
+    is_same = job_state.folded or before == job
+    change: Change = "delete" if job is None else "create" if before is None else "none" if is_same else "update"
     reasons, nodes = why_blocked(state, job_state)
     replicas, gang, wanted = job_state.unfolded, job_state.gang, sum(job_state.counts.values())
     ended = [replica.finished for replica in replicas if replica.finished and replica.finished.status != "complete"]

@@ -26,7 +26,7 @@ def next_record(job_state: JobState, now: float) -> JobRecord | None:
     queued = [replica for replica in work if replica.is_queued]
     since = record.waiting_since if record and record.waiting_since is not None else now
     return JobRecord(
-        spec=job,
+        spec=record.spec if record and job_state.folded else job,  # equal, and quicker to compare
         earlier=tuple({id(spec): spec for spec in earlier}.values()),
         indexes=_indexes_with_gaps(job_state),
         unplaced=as_runs(replica.member for replica in (*pending, *queued) if not replica.alloc),

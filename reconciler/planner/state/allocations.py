@@ -1,46 +1,50 @@
 """The allocations on each node."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from reconciler.planner.state.model import Allocation, FoldedGroup
 
 
 class Allocations:
-    """For each node, in the order in which they were made. To read a node unfolds the jobs that run on it."""
+    """For each node, in the order in which they were made.
+
+    Most plans never ask what a node holds. So they are sorted by node only at the first question, which unfolds all.
+    """
 
     def __init__(self, nodes: int) -> None:
-        self._on: list[dict[Allocation | FoldedGroup, None]] = [{} for _ in range(nodes)]
-        self._with_folded: set[int] = set()
+        self._nodes = nodes
+        self._unsorted: dict[Allocation | FoldedGroup, None] = {}
+        self._by_node: list[dict[Allocation, None]] = []
 
     def __getitem__(self, node: int) -> dict[Allocation, None]:
-        if node in self._with_folded:
-            self._with_folded.remove(node)
-            self._on[node] = dict.fromkeys(self._unfolded(node))
-        return cast("dict[Allocation, None]", self._on[node])
+        return (self._by_node or self._sorted())[node]
 
     def __iter__(self) -> Iterator[dict[Allocation, None]]:
-        return map(self.__getitem__, range(len(self._on)))
+        return iter(self._by_node or self._sorted())
 
     def add(self, alloc: Allocation) -> None:
-        self._on[alloc.node][alloc] = None
+        if self._by_node:
+            self._by_node[alloc.node][alloc] = None
+        else:
+            self._unsorted[alloc] = None
 
     def add_folded(self, group: FoldedGroup) -> None:
-        self._with_folded.update(nodes := set(group.nodes))
-        for node in nodes:
-            self._on[node][group] = None
+        if self._by_node:
+            for alloc in group.allocs:
+                self.add(alloc)
+        else:
+            self._unsorted[group] = None
 
     def remove(self, alloc: Allocation) -> None:
-        held = self._on[alloc.node]
-        del (held if alloc in held else self[alloc.node])[alloc]
+        if alloc in self._unsorted:
+            del self._unsorted[alloc]
+        else:
+            del self[alloc.node][alloc]
 
-    def _unfolded(self, node: int) -> list[Allocation]:
-        allocs = []
-        for one in self._on[node]:
-            if isinstance(one, Allocation):
-                allocs.append(one)
-            else:
-                if not one.allocs_on:
-                    one.info.gang.job_state.unfold()
-                allocs += one.allocs_on[node]
-        return allocs
+    def _sorted(self) -> list[dict[Allocation, None]]:
+        by_node = self._by_node = [{} for _ in range(self._nodes)]
+        for one in self._unsorted:
+            for alloc in (one,) if isinstance(one, Allocation) else one.allocs:
+                by_node[alloc.node][alloc] = None
+        self._unsorted.clear()
+        return by_node

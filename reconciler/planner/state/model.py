@@ -132,23 +132,25 @@ class Replica:
         return instance_name(self.job_state.id, self.group.name, self.index)
 
 
-@dataclass(eq=False, slots=True)
 class FoldedGroup:
     """A group whose instances are alike, and all stay as they are. It stands for their replicas and allocations."""
 
-    info: GroupInfo
-    requests: Requests
-    instances: list[Instance]
-    nodes: list[int]
-    allocs_on: dict[int, list[Allocation]] = field(default_factory=dict)
-    """By node, once the job is unfolded."""
+    def __init__(self, info: GroupInfo, requests: Requests, instances: list[Instance], nodes: Ints) -> None:
+        self.info, self.requests, self.instances, self.nodes = info, requests, instances, nodes
+        self._allocs: list[Allocation] = []
 
-    def unfold(self) -> Iterator[Replica]:
+    @property
+    def allocs(self) -> list[Allocation]:
+        """As they were when the plan began."""
+        self.info.gang.job_state.unfold()
+        return self._allocs
+
+    def make_replicas(self) -> Iterator[Replica]:
         info, job_state = self.info, self.info.gang.job_state
-        for instance, node in zip(self.instances, self.nodes, strict=True):
+        for instance, node in zip(self.instances, self.nodes.tolist(), strict=True):
             replica = Replica(job_state, info, instance.index, None, None, None, instance)
             replica.alloc = Allocation(node, self.requests, info.reclaimability, replica, instance)
-            self.allocs_on.setdefault(node, []).append(replica.alloc)
+            self._allocs.append(replica.alloc)
             yield replica
 
 
@@ -212,7 +214,7 @@ class JobState:
 
     def unfold(self) -> None:
         for group in self.folded:
-            self.unfolded += group.unfold()
+            self.unfolded += group.make_replicas()
         self.folded = ()
 
     @property

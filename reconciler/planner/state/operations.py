@@ -35,9 +35,8 @@ def add_folded(state: PlanState, job_state: JobState, groups: Sequence[FoldedGro
     job_state.folded = groups
     for group in groups:
         state.allocs.add_folded(group)
-        hosts = np.array(group.nodes, dtype=np.int64)
         for capacity, _, steady in group.requests:
-            domains = hosts if capacity.domains is None else capacity.domains[hosts]
+            domains = group.nodes if capacity.domains is None else capacity.domains[group.nodes]
             np.subtract.at(capacity.free, domains, steady)
             np.add.at(_held(capacity, group.info.reclaimability), domains, steady)
 
