@@ -3,21 +3,27 @@
 import random
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from reconciler.cluster.resources import NOTHING, Resources, added_up, steady_size
-from reconciler.cluster.shares import binding_policy, by_namespace
-from reconciler.cluster.snapshot import Cluster
-from reconciler.errors import ConflictError, ProviderError, ReconcilerError, StalePlanError
+from reconciler.apply.course import Course
+from reconciler.cluster.resources import NOTHING, Resources, added_up
+from reconciler.cluster.shared import Holding
+from reconciler.cluster.shares import (
+    binding_policy,
+    foreign_totals,
+    others_firm,
+    terms_of,
+)
+from reconciler.cluster.snapshot import Cluster, Snapshot
+from reconciler.errors import ConflictError, ProviderError, ReconcilerError, RolledBackError, StalePlanError
 from reconciler.plan.check.shares import loan_faults, policy_faults, quota_faults
 from reconciler.plan.model import Plan
 from reconciler.plugins import Provider
-from reconciler.spec.job import namespace_of
+from reconciler.store.holdings import post_holdings
 from reconciler.store.lock import Lock
 from reconciler.store.shared import Board, Ledger, Reserved, Stake
 from reconciler.text.wording import some_of
@@ -34,7 +40,7 @@ class Reservation:
 
     provider: Provider
     plan: Plan
-    cluster: Cluster
+    snapshot: Snapshot
     transaction: str
     lock: Lock
     outlasts: bool
@@ -44,26 +50,33 @@ class Reservation:
     _released: threading.Event = field(default_factory=threading.Event, init=False)
     _renewer: threading.Thread | None = field(default=None, init=False)
 
+    @property
+    def cluster(self) -> Cluster:
+        return self.snapshot.cluster
+
     def __enter__(self) -> Self:
         policy, board = binding_policy(self.plan.policy, self.cluster), Board.of(self.provider)
         if not (policy and board and self.cluster.shared):
             return self
         self._board, self._names = board, policy.namespaces.keys() & self.cluster.shared.policy.namespaces.keys()
-        self._course = _Course(self.plan, self.cluster)
+        self._course = Course(self.plan, self.cluster)
+        self._firm = Course.of_firm_work(self.plan, self.snapshot, [one.plan for one in self._beside])
         limited = (name for name in self._names if policy.namespaces[name].quota.limits)
-        self._amounts = {name: swing for name in sorted(limited) if (swing := self._course.swing(name)) != NOTHING}
+        moved = (name for name in limited if {self._course.swing(name), self._firm.swing(name)} != {NOTHING})
+        self._amounts = {name: self._course.swing(name) for name in sorted(moved)}
         if self._amounts:
             try:
                 self._acquire()
             except BaseException:
                 self._release()
+                self._post_holdings()
                 raise
             self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
             self._renewer.start()
             _UNDER_WAY.add(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._released.set()
         _UNDER_WAY.discard(self)
         with suppress(KeyboardInterrupt):
@@ -71,6 +84,8 @@ class Reservation:
                 self._renewer.join()
             if not self.outlasts:
                 self._release()
+            if kind is RolledBackError:
+                self._post_holdings()
 
     def require(self) -> None:
         if self._held and time.time() > self._until - _CLOCK_SKEW_SECONDS:
@@ -111,7 +126,7 @@ class Reservation:
             if tenant != self._board.tenant
         ]
         # Our own transactions beside this one are known exactly, so nothing that they have started counts twice.
-        beside = [one._course.yet_to_take(self.cluster) for one in _UNDER_WAY.copy() if one.lock is self.lock]
+        beside = [one._course.yet_to_take(self.cluster) for one in self._beside]
         amounts = [*((name, one.amount) for _, name, one in others), *(item for one in beside for item in one.items())]
         reserved = {name: added_up(amount for key, amount in amounts if key == name) for name in ledgers}
         yield from policy_faults(plan, cluster, course.before)
@@ -121,6 +136,22 @@ class Reservation:
         why = f", with what the apply of {some_of(busy)} has reserved" if busy else ""
         yield from (one + why for one in quota_faults(plan, cluster, course.before, course.highest, reserved))
         yield from (one + why for one in loan_faults(plan, cluster, course.before, course.after, reserved))
+        yield from (one + why for one in self._firm_faults(cluster, [(name, one.firm) for _, name, one in others]))
+
+    def _firm_faults(self, cluster: Cluster, reserved: list[tuple[str, Resources]]) -> Iterator[str]:
+        foreign, course = foreign_totals(self.plan.policy, cluster), self._firm
+        beside = [item for one in self._beside for item in one._firm.yet_to_take(self.cluster).items()]
+        for name, terms in terms_of(self.plan.policy, cluster).items():
+            coming, own = (added_up(size for key, size in each if key == name) for each in (reserved, beside))
+            taken = others_firm(cluster, name, foreign.get(name, NOTHING).plus(coming)).plus(own)
+            for resource in terms.borrowable:
+                was, used = (use[name].amount(resource) for use in (course.before, course.after))
+                if used > was and used + taken.amount(resource) > terms.quota[resource]:
+                    yield f"work that is never evicted would exceed the {resource} quota of the namespace {name}"
+
+    @property
+    def _beside(self) -> list["Reservation"]:
+        return [one for one in _UNDER_WAY.copy() if one.lock is self.lock]
 
     @property
     def _serves(self) -> tuple[str, ...]:
@@ -129,9 +160,13 @@ class Reservation:
     def _with_lease(self, namespace: str, until: float, stake: Stake) -> Stake:
         """What was reserved under an earlier lock is left over from an apply that has ended."""
         lock = self.lock.lease.id
-        own = Reserved(amount=self._amounts[namespace], until=until, lock=lock, serves=self._serves)
+        amount, firm = self._amounts[namespace], self._firm.swing(namespace)
+        own = Reserved(amount=amount, firm=firm, until=until, lock=lock, serves=self._serves)
         kept = {key: one for key, one in stake.reserved.items() if one.lock == lock}
-        return replace(stake, reserved=kept | {self.transaction: own})
+        # This outlasts a crash. The loose part is told now, so that others do not take what starts to be firm.
+        loose = self._course.after[namespace].minus(self._firm.after[namespace])
+        holding = Holding(stake.holding.firm.at_least(self._firm.top(namespace)), loose)
+        return replace(stake, reserved=kept | {self.transaction: own}, holding=holding)
 
     def _without_lease(self, stake: Stake) -> Stake:
         return replace(stake, reserved={key: one for key, one in stake.reserved.items() if key != self.transaction})
@@ -150,37 +185,11 @@ class Reservation:
             with suppress(ReconcilerError):  # it runs out by itself
                 self._board.change(name, self._without_lease)
 
+    def _post_holdings(self) -> None:
+        """For when the plan has not come true."""
+        with suppress(ReconcilerError):  # the next apply posts them
+            if self._held:
+                post_holdings(self.provider, self._board, self._held)
+
 
 _UNDER_WAY: set[Reservation] = set()
-
-
-class _Course:
-    """The workspace's use of each namespace, as a plan is carried out."""
-
-    def __init__(self, plan: Plan, cluster: Cluster) -> None:
-        live = {one.id: one for one in cluster.instances if one.is_live}
-        self.before = by_namespace(((one.job, one.steady) for one in live.values()), {})
-        self._jobs = plan.records.keys()
-        self._at_first = self._held_in(cluster)
-        self.after, self.highest, self._lowest = (defaultdict(Resources, self.before) for _ in range(3))
-        for action in plan.actions:
-            name = namespace_of(action.job)
-            if action.verb == "place":
-                self.after[name] = self.after[name].plus(steady_size(plan.spec_for(action).groups[action.group]))
-                self.highest[name] = self.highest[name].at_least(self.after[name])
-            elif action.verb in ("stop", "evict") and action.target in live:
-                self.after[name] = self.after[name].minus(live[action.target].steady)
-                self._lowest[name] = self._lowest[name].combined(self.after[name], min)
-
-    def swing(self, namespace: str) -> Resources:
-        """What is stopped counts too, as a successor or a rollback may need its quota."""
-        return self.highest[namespace].minus(self._lowest[namespace])
-
-    def yet_to_take(self, cluster: Cluster) -> dict[str, Resources]:
-        held = self._held_in(cluster)
-        most = {name: top.minus(self.before[name]).plus(self._at_first[name]) for name, top in self.highest.items()}
-        return {name: top.minus(held[name]).at_least(NOTHING) for name, top in most.items()}
-
-    def _held_in(self, cluster: Cluster) -> dict[str, Resources]:
-        own = (one for one in cluster.instances if one.is_live and one.job in self._jobs)
-        return by_namespace(((one.job, one.steady) for one in own), {})

@@ -134,7 +134,7 @@ class Transaction:
         if isinstance(self.provider, Registrar):
             self.provider.rehearse_services(intent.specs)
         is_unawaited = bool(delegated.submissions) and not wait
-        reservation = Reservation(self.provider, plan, snapshot.cluster, intent.id, self.lock, outlasts=is_unawaited)
+        reservation = Reservation(self.provider, plan, snapshot, intent.id, self.lock, outlasts=is_unawaited)
         runner = WaveRunner(
             provider=self.provider,
             journal=self._journal,

@@ -1,5 +1,6 @@
 """What the workspaces of one cluster know of each other: the published policy, and who waits for what."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +49,15 @@ class Wait:
     """When it was last posted."""
 
 
+class Holding(NamedTuple):
+    """What a workspace runs in one namespace, as it tells the others."""
+
+    firm: Resources = NOTHING
+    """The steady size of its work that is never evicted."""
+    loose: Resources = NOTHING
+    """What the work reserves that it could give back."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Shared:
     """A published policy, with the waiting jobs that have not lapsed."""
@@ -59,6 +69,9 @@ class Shared:
     waits: tuple[Wait, ...] = ()
     """Those of other workspaces."""
     own_waits: tuple[Wait, ...] = ()
+    holdings: Mapping[str, Holding] = field(default_factory=dict)
+    """Those of all other workspaces together, by namespace."""
+    own_holdings: Mapping[str, Holding] = field(default_factory=dict)
 
     @property
     def own_claims(self) -> dict[str, float]:

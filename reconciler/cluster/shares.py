@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from reconciler.cluster.instance import Instance
 from reconciler.cluster.resources import NOTHING, Resources, added_up, steady_size
-from reconciler.cluster.shared import Wait
+from reconciler.cluster.shared import Holding, Wait
 from reconciler.cluster.snapshot import Cluster, JobRecord
 from reconciler.spec.config import Namespace, Policy, Scheduling
 from reconciler.spec.job import Group, Job, namespace_of
@@ -95,6 +96,29 @@ def can_give_back(job: Job, group: Group) -> bool:
     """Work that is never evicted must stay within its namespace's own quota."""
     is_sticky = any(one.is_sticky for one in job.groups.values()) if job.gang else group.is_sticky
     return not (job.on_every_node or is_sticky or job.placement == "cluster" or job.protect)
+
+
+def holdings_of(instances: Iterable[Instance], specs: Mapping[str, Job]) -> dict[str, Holding]:
+    """By namespace. An instance whose group is not known is in neither part."""
+    firm, loose = list[tuple[str, Resources]](), list[tuple[str, Resources]]()
+    for one in instances:
+        if one.is_live and (job := specs.get(one.job)) and one.group in job.groups:
+            if can_give_back(job, job.groups[one.group]):
+                loose.append((one.job, one.resources))
+            else:
+                firm.append((one.job, one.steady))
+    firm_in, loose_in = by_namespace(firm, {}), by_namespace(loose, {})
+    return defaultdict(Holding, {name: Holding(firm_in[name], loose_in[name]) for name in {*firm_in, *loose_in}})
+
+
+def others_firm(cluster: Cluster, namespace: str, used: Resources) -> Resources:
+    """Of what others use in a namespace, the part that will not be given back.
+
+    That is all which nobody has offered. An offer may be of work that has ended since, so what is said to be firm
+    counts in any case, as far as that much runs.
+    """
+    said = cluster.shared.holdings.get(namespace, Holding()) if cluster.shared else Holding()
+    return used.minus(said.loose).at_least(used.combined(said.firm, min))
 
 
 def by_namespace(sizes: Iterable[tuple[str, Resources]], more: Mapping[str, Resources]) -> dict[str, Resources]:

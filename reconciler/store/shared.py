@@ -1,4 +1,4 @@
-"""The published policy, and each namespace's ledger, in which its workspaces post what they wait for and reserve."""
+"""The published policy, and each namespace's ledger, in which its workspaces post what they run, await and reserve."""
 
 import random
 import time
@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reconciler.cluster.resources import NOTHING, Resources
-from reconciler.cluster.shared import Shared, Wait
+from reconciler.cluster.resources import NOTHING, Resources, added_up
+from reconciler.cluster.shared import Holding, Shared, Wait
 from reconciler.cluster.snapshot import Cluster
 from reconciler.errors import ConflictError, ReconcilerError
 from reconciler.formats.envelope import DamagedError, Format
@@ -44,6 +44,8 @@ class Reserved:
     """The id of the workspace's lock that it runs under."""
     serves: tuple[str, ...] = ()
     """The claims that it evicts for."""
+    firm: Resources = NOTHING
+    """As `amount`, for the work that is never evicted."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Stake:
     waits: tuple[Wait, ...] = ()
     reserved: Mapping[str, Reserved] = field(default_factory=dict)
     """By transaction, as a watch has several at once."""
+    holding: Holding = field(default_factory=Holding)
+    """It does not lapse, as the work runs on."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,8 @@ class Board:
             is_ours=published.tenant == self.tenant,
             waits=tuple(wait for tenant, stake in stakes if tenant != self.tenant for wait in stake.waits),
             own_waits=tuple(wait for tenant, stake in stakes if tenant == self.tenant for wait in stake.waits),
+            holdings={name: self._others_holding(one) for name, one in ledgers.items()},
+            own_holdings={name: self.stake_in(one).holding for name, one in ledgers.items()},
         )
         damaged = (
             f"the claims of the namespace {name} are damaged, and are ignored until an apply there posts them again"
@@ -118,9 +124,16 @@ class Board:
                 found[name] = Ledger({}, revision, is_damaged=True)
         return found
 
+    def stake_in(self, ledger: Ledger) -> Stake:
+        return ledger.stakes.get(self.tenant, Stake())
+
+    def _others_holding(self, ledger: Ledger) -> Holding:
+        each = [stake.holding for tenant, stake in ledger.stakes.items() if tenant != self.tenant]
+        return Holding(added_up(one.firm for one in each), added_up(one.loose for one in each))
+
     def put(self, namespace: str, ledger: Ledger, change: Callable[[Stake], Stake]) -> None:
         """Change our stake, if nobody has written since the ledger was read."""
-        stakes = {**ledger.stakes, self.tenant: change(ledger.stakes.get(self.tenant, Stake()))}
+        stakes = {**ledger.stakes, self.tenant: change(self.stake_in(ledger))}
         value = _LEDGER.dump(_Stakes({tenant: _packed(one) for tenant, one in stakes.items() if one != Stake()}))
         self._store.write(Write(_key(namespace), value, ledger.revision))
 
@@ -181,7 +194,10 @@ def _live(stake: Stake, namespace: str) -> Stake:
     now = time.time()
     waits = tuple(one for one in stake.waits if abs(now - one.renewed) < WAIT_SECONDS and _is_sound(one, namespace))
     held = ((key, one) for key, one in stake.reserved.items() if 0 < one.until - now < WAIT_SECONDS)
-    return Stake(waits, {key: replace(one, amount=one.amount.at_least(NOTHING)) for key, one in held})
+    reserved = {
+        key: replace(one, amount=one.amount.at_least(NOTHING), firm=one.firm.at_least(NOTHING)) for key, one in held
+    }
+    return Stake(waits, reserved, Holding(*(size.at_least(NOTHING) for size in stake.holding)))
 
 
 def _is_sound(wait: Wait, namespace: str) -> bool:

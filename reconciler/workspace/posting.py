@@ -1,4 +1,4 @@
-"""What a workspace tells the others once it has applied a plan: its policy, and the jobs that wait."""
+"""What a workspace tells the others once it has applied a plan: its policy, what it runs, and what waits."""
 
 import time
 from collections.abc import Collection
@@ -7,13 +7,14 @@ from functools import partial
 from itertools import accumulate, pairwise
 
 from reconciler.cluster.resources import added_up
-from reconciler.cluster.shared import Wait
-from reconciler.cluster.shares import to_publish
+from reconciler.cluster.shared import Holding, Wait
+from reconciler.cluster.shares import binding_policy, holdings_of, to_publish
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import ProviderError
 from reconciler.plan.model import Plan
 from reconciler.plugins import Provider
 from reconciler.spec.job import namespace_of
+from reconciler.store.holdings import post_holdings
 from reconciler.store.shared import WAIT_SECONDS, Board, Stake
 from reconciler.text.events import Event, Listener
 
@@ -48,6 +49,22 @@ def post_waits(
                 board.change(name, partial(_with_waits, tuple(new)))
             except ProviderError as error:  # the jobs are applied all the same
                 listener(Event(f"warning: other workspaces were not told what waits in {name}: {error}"))
+    try:
+        _post_holdings(provider, board, plan, snapshot)
+    except ProviderError as error:
+        listener(Event(f"warning: other workspaces were not told what this one could give back: {error}"))
+
+
+def _post_holdings(provider: Provider, board: Board, plan: Plan, snapshot: Snapshot) -> None:
+    """It takes another look at the cluster, but only if there may be news."""
+    shared, policy = snapshot.cluster.shared, binding_policy(plan.policy, snapshot.cluster)
+    if not (policy and (shared or plan.policy_diff)):
+        return
+    posted, changed = shared.own_holdings if shared else {}, set(map(namespace_of, plan.records))
+    held = holdings_of(snapshot.cluster.instances, {name: record.spec for name, record in snapshot.records.items()})
+    limited = (name for name, one in policy.namespaces.items() if one.quota.limits)
+    if names := [name for name in limited if name in changed or held[name] != posted.get(name, Holding())]:
+        post_holdings(provider, board, names)
 
 
 def _with_waits(waits: tuple[Wait, ...], stake: Stake) -> Stake:

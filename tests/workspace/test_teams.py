@@ -1,6 +1,7 @@
 """Several workspaces on one simulated cluster, under a published policy."""
 
 import itertools
+import json
 import os
 import re
 import shutil
@@ -51,7 +52,7 @@ class Teams:
     def stakes(self):
         with Workspace(self.admin.root) as workspace:
             ledgers = shared.Board.of(workspace._provider).ledgers(NAMESPACES)
-        return [stake for one in ledgers.values() for stake in one.stakes.values() if stake != shared.Stake()]
+        return [stake for one in ledgers.values() for stake in one.stakes.values() if stake.waits or stake.reserved]
 
 
 @pytest.fixture
@@ -78,6 +79,18 @@ def one_round(project, monkeypatch):
     with monkeypatch.context() as patch, project.workspace() as workspace:
         patch.setattr(watch, "keep_reconciling", lambda reconcile, _, listener: reconcile(watch.Backoff(listener)))
         workspace.watch(1)
+
+
+def race(racers):
+    """All plan before any applies. Return how many succeed."""
+    all_planned = threading.Barrier(len(racers))
+
+    def run(project):
+        with project.workspace() as workspace, suppress(StalePlanError):
+            return workspace.apply(approve=lambda plan: all_planned.wait(120) >= 0)
+
+    with ThreadPoolExecutor(len(racers)) as pool:
+        return sum(map(bool, pool.map(run, racers)))
 
 
 def test_the_example_does_what_its_readme_says(tmp_path, capsys):
@@ -240,17 +253,99 @@ def test_eight_racing_applies_stay_within_quota_and_what_may_be_borrowed(teams, 
     teams.cpu = 10_000
     teams.publish(NAMESPACES | {"idle": {"quota": {"cpu": idle}}}).apply()
     racers = [teams.running(f"w{number}", 5, name) for number, name in enumerate(namespaces)]
-    all_planned = threading.Barrier(len(racers))
-
-    def race(project):
-        with project.workspace() as workspace, suppress(StalePlanError):
-            return workspace.apply(approve=lambda plan: all_planned.wait(120) >= 0)
-
-    with ThreadPoolExecutor(len(racers)) as pool:
-        winners = sum(map(bool, pool.map(race, racers)))
+    winners = race(racers)
     assert winners == 1 or (winners == 0 and not idle)  # two namespaces may each give way to the other
     assert sum(teams.column("used")) == 500 * winners
     assert not any(stake.reserved for stake in teams.stakes())
+
+
+NEVER_EVICTED = {
+    "protected": {"protect": True},
+    "sticky": {"group": {"sticky": True}},
+    "placed by the cluster": {"placement": "cluster"},
+}
+
+
+@pytest.mark.parametrize("kind", NEVER_EVICTED)
+def test_workspaces_in_one_namespace_do_not_borrow_together_with_work_that_is_never_evicted(teams, kind):
+    teams.publish().apply()
+    teams.running("first", 3, "a", **NEVER_EVICTED[kind]).apply()
+    second = teams.running("second", 3, "a", protect=True)
+    assert "only work that can be evicted may borrow" in second.apply().out
+    assert len(second.instances()) == 1
+    second.write("jobs/agent.yaml", yaml.safe_dump(job("agent", namespace="a", type="system", allow_waiting=True)))
+    second.run("apply", "--auto-approve")
+    assert teams.column("used") == [400, 0]
+    borrower, lender = teams.running("third", 4, "a"), teams.running("b", 4)
+    for project in (borrower, lender, borrower, lender):
+        project.apply()
+    assert teams.column("used") == [400, 400]
+
+
+def test_only_work_that_its_workspace_has_offered_to_give_back_leaves_the_quota_to_others(teams):
+    """What ran before there was a policy, or was applied by an earlier release, is in no ledger."""
+    first, second = teams.running("first", 4, "a"), teams.running("second", 2, "a", protect=True)
+    first.apply()
+    teams.publish().apply()
+    second.apply()
+    assert teams.column("used") == [400, 0]
+    first.apply()
+    second.apply()
+    assert teams.column("used") == [600, 0]
+
+
+def test_work_on_borrowed_quota_cannot_be_protected_as_it_runs(teams):
+    teams.publish().apply()
+    for name in ("first", "second"):
+        teams.running(name, 3, "a").apply()
+    teams.running("first", 3, "a", protect=True).apply()
+    refusal = teams.running("second", 3, "a", protect=True).apply(code=1).err
+    assert "a/second could no longer be evicted" in refusal and "namespace a by 200" in refusal
+    teams.running("first", 3, "a").apply()
+    teams.running("second", 3, "a", protect=True).apply()
+
+
+@pytest.mark.parametrize("runs_already", [False, True])
+def test_racing_applies_do_not_borrow_together_with_work_that_is_never_evicted(teams, runs_already):
+    """Each has planned to take 300 of a quota of 400, and there is enough to borrow for all."""
+    teams.cpu = 10_000
+    teams.publish({"a": {"quota": {"cpu": 400}, "borrow": {"cpu": 5000}}, "b": {"quota": {"cpu": 5000}}}).apply()
+    names = [f"w{number}" for number in range(4)]
+    for name in names if runs_already else ():
+        teams.running(name, 3, "a").apply()
+    assert race([teams.running(name, 3, "a", protect=True) for name in names]) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_killed_apply_leaves_its_unevictable_work_counted_and_nothing_more(teams, monkeypatch):
+    teams.publish().apply()
+    teams.running("first", 3, "a").apply()
+    first, second = teams.running("first", 3, "a", protect=True), teams.running("second", 4, "a", protect=True)
+    state = teams.admin.root / ".reconciler" / "sim.db"
+    before = state.read_bytes()
+    for step in itertools.takewhile(lambda step: killed_at(step, first), itertools.count(1)):
+        with monkeypatch.context() as patch:
+            later(patch, reserving.LEASE_SECONDS)
+            second.apply()
+        assert len(second.instances()) == 1, step
+        state.write_bytes(before)
+    assert step > 1
+    teams.running("first", 0, "a").apply()
+    second.apply()
+    assert len(second.instances()) == 4
+
+
+def test_a_ledger_without_holdings_opens(claimed):
+    a, _ = claimed
+    with a.workspace() as workspace:
+        store = workspace._provider.shared_store()
+        for key, entry in store.read(["teams/a", "teams/b"]).items():
+            stored = json.loads(entry.value)
+            for stake in stored["content"]["stakes"].values():
+                stake.pop("holding", None)
+                stake["reserved"] = {"t": {"amount": [0, 0, 0], "until": time.time() + 60, "lock": "l"}}
+            store.write(Write(key, json.dumps(stored), entry.revision))
+    assert "Plan: 2 to evict" in a.apply().out
 
 
 def test_a_watch_starts_jobs_side_by_side_up_to_the_limit_and_others_see_each_reservation(teams, monkeypatch):

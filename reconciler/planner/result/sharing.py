@@ -28,6 +28,7 @@ def with_sharing(plan: Plan, state: PlanState, now: float) -> Plan:
     if not (state.has_loans or cluster.shared or plan.policy.scheduling.publish):
         return plan
     _refuse_overrun(plan, state)
+    _refuse_keeping_loans(state)
     debtors = {victim for victim, _ in book.repaid}
     priority = {one.id: one.job.priority for one in state.job_states if one.job}
 
@@ -83,6 +84,21 @@ def _refuse_overrun(plan: Plan, state: PlanState) -> None:
                     f"{job_state.id} would exceed {capacity.name}, as the cluster starts all of its instances; "
                     "ask for less, or give a service or batch job 'placement: exact', so that the rest waits"
                 )
+
+
+def _refuse_keeping_loans(state: PlanState) -> None:
+    """Work that comes to be exempt from eviction as it runs, as by `protect`, is never placed as such."""
+    for job_state in state.job_states if state.has_loans else ():
+        if not (job_state.job and job_state.record) or (before := job_state.record.spec) is job_state.job:
+            continue
+        loose = {name for name, group in before.groups.items() if can_give_back(before, group)}
+        for group in by_group(one for one in job_state.replicas if one.alloc and one.group.name in loose):
+            for capacity, _, _ in group.requests:
+                if isinstance(capacity, FirmQuota) and capacity.free[0] < 0:
+                    raise ReconcilerError(
+                        f"{job_state.id} could no longer be evicted, and such work would then exceed {capacity.name} "
+                        f"by {-capacity.free[0]}; only work that can be evicted may borrow, so ask for less"
+                    )
 
 
 def _borrowed(state: PlanState) -> dict[str, Resources]:

@@ -10,7 +10,7 @@ import numpy as np
 from reconciler.cluster.claims import find_claim
 from reconciler.cluster.quotas import Charge
 from reconciler.cluster.resources import NOTHING, Resources, describe
-from reconciler.cluster.shares import Terms, can_give_back
+from reconciler.cluster.shares import Terms, can_give_back, others_firm
 from reconciler.planner.state.arrays import UNLIMITED, Ints, Mask
 from reconciler.planner.state.capacity import Capacity, Requests, ResourceRequest
 from reconciler.planner.state.model import Allocation, GroupInfo
@@ -161,7 +161,7 @@ class FirmQuota(Quota):
         return [ResourceRequest(quota, amount, amount) for quota, amount in amounts if amount]
 
     def rejection(self, state: PlanState, nodes: Ints, needed: int, most_free: int) -> str:
-        return f"{super().rejection(state, nodes, needed, most_free)}; only work that can be evicted may borrow"
+        return f"{super().rejection(state, nodes, needed, max(most_free, 0))}; only work that can be evicted may borrow"
 
 
 class EnforcedQuota(Quota):
@@ -313,9 +313,11 @@ def _quota_name(resource: str, namespace: str) -> str:
 
 @per_plan
 def _firm_quotas(state: PlanState, namespace: str) -> dict[str, FirmQuota]:
-    terms = state.terms[namespace]
+    terms, taken = state.terms[namespace], others_firm(state.cluster, namespace, state.foreign.get(namespace, NOTHING))
     return {
-        name: FirmQuota(_quota_name(name, namespace), np.array([terms.quota[name]]), _one_domain(state))
+        name: FirmQuota(
+            _quota_name(name, namespace), np.array([terms.quota[name] - taken.amount(name)]), _one_domain(state)
+        )
         for name in terms.borrowable
     }
 
