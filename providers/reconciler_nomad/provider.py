@@ -45,7 +45,7 @@ from reconciler_nomad.observe.nodes import describe_nodes, foreign_use
 from reconciler_nomad.observe.observation import Observation
 from reconciler_nomad.observe.statuses import job_statuses
 from reconciler_nomad.state.owners import Owner
-from reconciler_nomad.state.shared import SharedVariables, sees_every_namespace
+from reconciler_nomad.state.shared import SharedVariables, put_up_signs, sees_every_namespace
 from reconciler_nomad.state.store import ROOT
 from reconciler_nomad.translate.limits import limits
 from reconciler_nomad.translate.review import refusals
@@ -237,9 +237,12 @@ class NomadProvider:
     def shared_store(self) -> SharedStore:
         return SharedVariables(self._nomad.client, self._nomad.workspace)
 
+    def announce_policy(self, namespaces: Collection[str] | None) -> None:
+        put_up_signs(self._nomad.client, namespaces)
+
     def workspaces(self) -> Collection[str]:
         paths = self._nomad.variables(self._nomad.client.namespace).revisions(f"{ROOT}/")
-        return {text_of(path.split("/")[1]) for path in paths}
+        return {text_of(path.split("/")[1]) for path in paths if path.count("/") > 1}
 
     def import_job(self, source: str) -> Mapping[str, Any]:
         if Path(source).is_file():

@@ -9,6 +9,7 @@ from reconciler.cluster.resources import Resources, added_up, use_by_namespace
 from reconciler.cluster.snapshot import Capabilities, Cluster
 from reconciler.errors import ConflictError, ProviderError
 from reconciler.plugins.abilities import (
+    Announcer,
     BulkImporter,
     Evictor,
     Expander,
@@ -57,6 +58,7 @@ __all__ = [
     "RUN_ID_LENGTH",
     "TEMPLATE_ACTION",
     "Affinity",
+    "Announcer",
     "Artifact",
     "BulkImporter",
     "Capabilities",

@@ -137,6 +137,14 @@ class Sharer(Protocol):
 
 
 @runtime_checkable
+class Announcer(Protocol):
+    """A `Sharer` whose cluster hides the policy from some credentials, so that they need a sign of their own."""
+
+    def announce_policy(self, namespaces: Collection[str] | None) -> None:
+        """Leave a sign for the workspaces of these namespaces. None takes all signs away. It is called repeatedly."""
+
+
+@runtime_checkable
 class Expander(Protocol):
     """A provider whose cluster fills in more than ${RECONCILER_…} in a task's texts."""
 

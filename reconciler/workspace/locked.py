@@ -117,7 +117,7 @@ class LockedWorkspace:
                 if snapshot.cluster.shared:
                     post_waits(self.provider, due, snapshot, self.listener, due.records.keys() - set(error.applied))
                 raise
-            publish(self.provider, due, snapshot)
+            publish(self.provider, due, snapshot, self.listener)
             post_waits(self.provider, due, snapshot, self.listener)
             if isinstance(desired.secrets, Fingerprints) and (desired.jobs or not saved):
                 with suppress(ProviderError):  # they only save time

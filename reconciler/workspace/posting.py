@@ -12,7 +12,7 @@ from reconciler.cluster.shares import binding_policy, holdings_of, to_publish
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import ProviderError
 from reconciler.plan.model import Plan
-from reconciler.plugins import Provider
+from reconciler.plugins import Announcer, Provider
 from reconciler.spec.job import namespace_of
 from reconciler.store.holdings import post_holdings
 from reconciler.store.shared import WAIT_SECONDS, Board, Stake
@@ -23,10 +23,18 @@ _MOST_WAITS = 100
 _MOST_NODE_NAMES = 5000
 
 
-def publish(provider: Provider, plan: Plan, snapshot: Snapshot) -> None:
+def publish(provider: Provider, plan: Plan, snapshot: Snapshot, listener: Listener) -> None:
+    """The signs come last and go first, so that a crash leaves none that points at nothing."""
+    policy = to_publish(plan.policy) if plan.policy.scheduling.publish else None
     if plan.policy_diff and (board := Board.of(provider)):
-        policy = to_publish(plan.policy) if plan.policy.scheduling.publish else None
+        if not policy and isinstance(provider, Announcer):
+            provider.announce_policy(None)
         board.publish(plan.workspace, policy, snapshot.cluster.shared)
+    if policy and not plan.is_targeted and isinstance(provider, Announcer):
+        try:
+            provider.announce_policy(policy.namespaces)
+        except ProviderError as error:  # it binds all who can see it
+            listener(Event(f"warning: some workspaces may not notice the policy: {error}"))
 
 
 def post_waits(

@@ -1,19 +1,20 @@
 """What all workspaces share, as variables in a Nomad namespace of its own.
 
 Nomad denies a variable whether or not it exists. But whoever may list jobs everywhere can see that namespace, and so
-knows whether there is anything to be denied.
+knows whether there is anything to be denied. For other tokens, the publisher leaves a sign beside their own state.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from reconciler.plugins import Entry, ProviderError, Write
 from reconciler_nomad.api.client import Client, ForbiddenError, in_parallel
 from reconciler_nomad.api.variables import Variables, path_part
-from reconciler_nomad.state.store import DamagedVariableError, VariableStore
+from reconciler_nomad.state.store import ROOT, DamagedVariableError, VariableStore
 
 NAMESPACE = "reconciler-shared"
 _POLICY = "policy"
+_SIGN = f"{ROOT}/~~published"  # no workspace's name is spelt like this
 
 
 def sees_every_namespace(client: Client) -> bool:
@@ -23,6 +24,24 @@ def sees_every_namespace(client: Client) -> bool:
     except ForbiddenError:
         return False
     return True
+
+
+def put_up_signs(client: Client, namespaces: Collection[str] | None) -> None:
+    """Wherever a workspace is likely to keep its state. Not everywhere, as a namespace with one cannot be deleted."""
+    found = [(one["Namespace"], one["Path"]) for one in client.every("vars", prefix=f"{ROOT}/", namespace="*")]
+    signed, in_use = ({name for name, path in found if (path == _SIGN) is is_sign} for is_sign in (True, False))
+    wanted = set() if namespaces is None else {"default", *namespaces, *in_use}
+    refused = []
+    for name in sorted(wanted ^ signed):
+        try:
+            if name in wanted:
+                Variables(client, name).write(_SIGN, {"namespace": NAMESPACE})
+            else:
+                Variables(client, name).delete(_SIGN)
+        except ForbiddenError:
+            refused.append(name)
+    if refused:
+        raise ProviderError(f"the token lacks 'write' or 'destroy' on the variable {_SIGN} in {', '.join(refused)}")
 
 
 class _OneKey(VariableStore):
@@ -75,8 +94,14 @@ class SharedVariables:
         try:
             return self._client.find(f"namespace/{NAMESPACE}") is not None
         except ForbiddenError:
-            # A token that sees all others has a rule for this very one. `observe` warns of one that sees only some.
-            return sees_every_namespace(self._client)
+            # A token that sees all others has a rule for this very one.
+            return sees_every_namespace(self._client) or self._finds_sign()
+
+    def _finds_sign(self) -> bool:
+        try:
+            return Variables(self._client, self._client.namespace).read(_SIGN) is not None
+        except ForbiddenError:  # it is confined to its own workspace's paths, and `observe` warns of it
+            return False
 
     @contextmanager
     def _opened(self, key: str, capabilities: str) -> Iterator[VariableStore]:

@@ -26,13 +26,22 @@ def test_two_teams_borrow_claim_and_give_back(nomad_binary, tmp_path_factory, tm
             rules[project] = usual, more
             tokens[project, False] = token_for(nomad, f"{project.name}-usual", usual)
             tokens[project, True] = token_for(nomad, project.name, usual + more)
+        narrow = token_for(nomad, "narrow", rules[speech][0].replace('namespace "*"', 'namespace "other"'))
         (node,) = nomad.nodes().values()
         cpu = nomad.get(f"node/{node['ID']}")["NodeResources"]["Cpu"]["CpuShares"] * 2 // 5
 
         def sized(team, name, count, **fields):
             return job(name, {"app": sh(cpu=cpu)}, namespace=team.name, group={"count": count}, **fields)
 
+        def narrow_plan(code):
+            monkeypatch.setenv("NOMAD_TOKEN", narrow)
+            return speech.expect(code, "plan")
+
+        def signs():
+            return {one["Namespace"] for one in nomad.get("vars", namespace="*", prefix="reconciler/~~")}
+
         def set_up():
+            assert "cannot read jobs in every namespace" in narrow_plan(0).out
             nomad.call("POST", "namespace/reconciler-shared", {"Name": "reconciler-shared"})
 
         def odd_tokens_and_ledgers():
@@ -49,6 +58,15 @@ def test_two_teams_borrow_claim_and_give_back(nomad_binary, tmp_path_factory, tm
             ):
                 monkeypatch.setenv("NOMAD_TOKEN", token_for(nomad, f"odd-{number}", text))
                 assert lacking in speech.expect(1, "plan").err
+            assert signs() == {"default", *(project.name for project in projects)}
+            # As for a policy that an earlier release has published, with the rights that it needed.
+            nomad.call("DELETE", "var/reconciler/~~published", None, namespace=speech.name)
+            usual, more = rules[admin]
+            monkeypatch.setenv("NOMAD_TOKEN", token_for(nomad, "earlier", usual + more.partition("# A sign")[0]))
+            assert "may not notice the policy" in admin.apply().err
+            monkeypatch.setenv("NOMAD_TOKEN", tokens[admin, True])
+            assert "warning" not in admin.apply().err
+            assert "under a published policy" in narrow_plan(1).err
 
         borrow_claim_and_give_back(
             admin,
@@ -61,4 +79,6 @@ def test_two_teams_borrow_claim_and_give_back(nomad_binary, tmp_path_factory, tm
             set_up=set_up,
             while_published=odd_tokens_and_ledgers,
         )
+        assert not signs()
+        narrow_plan(0)
         nomad.purge_jobs()
