@@ -11,6 +11,7 @@ from reconciler.spec.base import FieldPath, leaves
 from reconciler.spec.job import Job
 from reconciler.spec.masked_job import masked_job
 from reconciler.spec.placeholders import Values, without_aliases
+from reconciler.spec.secret_params import with_secret_params_of
 from reconciler.store.definitions import MOST_KEPT, Definitions, Superseded
 from reconciler.store.journal import Intent
 from reconciler.store.records import records_of
@@ -19,7 +20,7 @@ from reconciler.text.masking import PLACEHOLDER
 
 def is_same_definition(one: Job, other: Job) -> bool:
     """Neither a restart nor a count that scaling has set makes a new one."""
-    return unscaled(_bare(one)) == unscaled(_bare(other))
+    return unscaled(_bare(with_secret_params_of(other, one))) == unscaled(_bare(other))
 
 
 def superseded_writes(store: Store, intent: Intent, values: Values) -> list[Write]:

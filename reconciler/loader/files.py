@@ -28,6 +28,7 @@ from reconciler.spec.placeholders import ENDS
 from reconciler.spec.rules.job import job_mistakes, policy_mistakes
 from reconciler.spec.rules.order import order_mistakes
 from reconciler.spec.rules.scaling import scaling_mistakes
+from reconciler.spec.secret_params import with_secret_params
 from reconciler.text.masking import without
 
 CONFIG_FILE = "reconciler.yaml"
@@ -49,6 +50,7 @@ class WorkspaceFiles:
         self.linked = LinkedFiles(self.root, self.repository, self._aliases, self.problems)
         self._include_problems: list[Problem] = []
         self._job_documents: dict[str, Document] = {}
+        self._secret_params: set[str] = set()
         self._bases = BaseIndex()
         self._known = KnownParts(self._bases.references)
         if not (self.root / CONFIG_FILE).exists():
@@ -81,7 +83,7 @@ class WorkspaceFiles:
 
     def raise_problems(self) -> None:
         if self.problems:
-            hidden = self.variables.sensitive
+            hidden = self.variables.sensitive | self._secret_params
             raise WorkspaceError(
                 replace(one, message=without(one.message, hidden), job=without(one.job, hidden))
                 for one in self.problems
@@ -152,6 +154,8 @@ class WorkspaceFiles:
                 yield document
 
     def _job(self, document: Document, review: Review, expands: str) -> Job | None:
+        secrets = document.params.secrets() if isinstance(document, Expanded) else set()
+        self._secret_params |= secrets
         sealed, data = self.references.fill_job(document, expands)
         job = self._validated(data, document)
         if job is None:
@@ -169,7 +173,8 @@ class WorkspaceFiles:
             {path for path, text in leaves(data) if ENDS.search(str(text))} if self.references.placeholders else ()
         )
         self.blame(job, (refusal for refusal in review(job) if refusal[0] not in unknown))
-        return job if sealed is data or sealed == data else self._validated(sealed, document)
+        job = job if sealed is data or sealed == data else self._validated(sealed, document)
+        return with_secret_params(job, secrets) if job and secrets else job
 
     def _validated(self, data: Any, document: Document) -> Job | None:
         key = self._known.key_of(_entry(data, "groups"))

@@ -20,7 +20,7 @@ def paths_holding(job: Job, sensitive: Collection[str]) -> tuple[FieldPath, ...]
 
 def shown_definition(job: Job, hidden: Collection[FieldPath] = ()) -> dict[str, Any]:
     """As it would be written in a file, without defaults. A dispatched payload is as private as a secret."""
-    shown: dict[str, Any] = masked_job(job.written(exclude=DERIVED))
+    shown: dict[str, Any] = masked_job(job.written(exclude=DERIVED), job.secret_params)
     for part in (part for group in shown["groups"].values() for part in (group, *group["tasks"].values())):
         if "ports" in part:
             part["ports"] = {label: port or "dynamic" for label, port in part["ports"].items()}

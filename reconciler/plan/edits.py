@@ -41,11 +41,12 @@ def described(edits: Sequence[Edit], applied: Job, values: Values) -> list[str]:
     found = [leaf for edit in edits for leaf in _leaves_of(edit)]
     if not found:
         return []
-    written = applied.written(exclude={"version_aliases"})
-    shown = dict(leaves(masked_job(written)))
+    written = applied.written(exclude={"version_aliases", "secret_params"})
+    shown = dict(leaves(masked_job(written, applied.secret_params)))
     public = {str(value) for path, value in leaves(written) if shown.get(path) == value}
     has_secrets = any(shown.get(path) != value for path, value in leaves(written))
     known = [*values.values(), *(one for one in secret_values(written) if not is_mere_setting(one))]
+    known += applied.secret_params
     has_secret_numbers = any(one[-2] == "~" for one in applied.placeholders)
 
     def is_public(value: Any) -> bool:

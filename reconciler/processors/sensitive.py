@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from reconciler.cluster.instance import Instance, by_job
@@ -18,6 +19,7 @@ from reconciler.processors.base import PlanInput, Processor, plan_writing
 from reconciler.spec.base import FieldPath, leaves, typed, with_leaves
 from reconciler.spec.job import Job
 from reconciler.spec.placeholders import Values, may_hold_placeholder, revealed, stands_for, with_versions_of
+from reconciler.spec.secret_params import with_secret_params, with_secret_params_of
 from reconciler.text.masking import PLACEHOLDER
 
 # A shorter value would be found by chance.
@@ -51,7 +53,8 @@ class VersionAliases(Processor):
 
 def with_clean_records(snapshot: Snapshot, desired: Desired) -> Snapshot:
     """The records with placeholders for the sensitive values that they hold. The others stay the same objects."""
-    if not desired.values:
+    jobs = chain(desired.jobs, (record.spec for record in snapshot.records.values()))
+    if not (desired.values or any(job.secret_params for job in jobs)):
         return snapshot
     declared = {job.id: job for job in desired.jobs}
     records = {
@@ -64,6 +67,11 @@ def with_clean_records(snapshot: Snapshot, desired: Desired) -> Snapshot:
 def cleaned(job: Job, declared: Job | None, values: Values) -> Job:
     if job == declared:
         return job
+    job = _with_placeholders(job, declared, values) if values else job
+    return with_secret_params_of(declared, job) if declared else with_secret_params(job, job.secret_params)
+
+
+def _with_placeholders(job: Job, declared: Job | None, values: Values) -> Job:
     wanted = dict(leaves(declared.written())) if declared else {}
     filled = dict(leaves(revealed(declared, values).written())) if declared else {}
     sought = sorted((one for one in values if len(values[one]) >= _SHORTEST_SOUGHT), key=lambda one: -len(values[one]))

@@ -24,6 +24,7 @@ JobType = Literal["service", "batch", "system", "sysbatch"]
 DERIVED: dict[str, Any] = {
     "generation": True,
     "version_aliases": True,
+    "secret_params": True,
     "implied": True,
     "groups": {"__all__": {"implied", "full_count"}},
 }
@@ -274,6 +275,8 @@ class Job(Model):
     """In no file. How often `restart` has been run for it, which is part of its instances' versions."""
     version_aliases: Annotated[SkipJsonSchema[dict[str, str]], HandledBy.CORE] = Field(default_factory=dict, repr=False)
     """In no file. For a digest of a part with placeholders: that of the same part with values, which instances bear."""
+    secret_params: Annotated[SkipJsonSchema[tuple[str, ...]], HandledBy.CORE] = Field(default=(), repr=False)
+    """In no file. The texts in it that parameters with secret-looking names have given, and that no view shows."""
     implied: ImpliedField = Field(default_factory=lambda: NOTHING_IMPLIED, repr=False)
 
     @model_validator(mode="before")

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from reconciler.spec.base import FieldPath
-from reconciler.text.masking import MASK, masked
+from reconciler.spec.base import FieldPath, with_leaves
+from reconciler.text.masking import MASK, masked, without
 from reconciler.text.secret_shapes import looks_secret
 
 # Users name the keys within these fields. Elsewhere a name such as `token-service` says nothing about its values.
@@ -25,15 +25,30 @@ def field_among(fields: Collection[str], path: FieldPath) -> str | None:
     return None
 
 
-def masked_job(value: Any, field: str = "") -> Any:
+def masked_job(data: Any, secret_params: Collection[str] = ()) -> Any:
     """A job's plain data, of the same shape down to each mask."""
+    return _masked(without_params(data, secret_params))
+
+
+def without_params(data: Any, secret_params: Collection[str]) -> Any:
+    """Only in free text. To hide a name or a size, which the plan shows anyway, would give the secret away."""
+
+    def hidden(path: FieldPath, value: Any) -> Any:
+        if path[-1] == "from_env" or not field_among(FREE_TEXT, path):
+            return value
+        return value if (text := without(str(value), secret_params)) == str(value) else text
+
+    return with_leaves(data, hidden) if secret_params else data
+
+
+def _masked(value: Any, field: str = "") -> Any:
     if field == "env" and isinstance(value, dict):  # the name of a secret's variable is no secret
         return masked(value) | {name: one for name, one in value.items() if isinstance(one, dict)}
     if field in FREE_FORM:
         return masked(value)
     if isinstance(value, dict):
         shown = {
-            key: item if isinstance(item, int) else masked_job(item, "" if field in BY_NAME else key)
+            key: item if isinstance(item, int) else _masked(item, "" if field in BY_NAME else key)
             for key, item in value.items()
         }
         if field == "templates" and looks_secret(value["destination"].rpartition("/")[2]):
@@ -42,5 +57,5 @@ def masked_job(value: Any, field: str = "") -> Any:
             return shown | {"value": MASK}
         return shown
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        return [masked_job(item, field) for item in value]
+        return [_masked(item, field) for item in value]
     return masked(value)

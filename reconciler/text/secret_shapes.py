@@ -11,6 +11,7 @@ Span = tuple[int, int]
 
 SECRET_WORD = (
     r"passw(?:or)?d|passphrase|secret|(?<!max[_-])token(?!i[sz]er)|credential|authorization"
+    r"|requirepass|masterauth|(?:root|bind)pw"
     r"|webhook(?:[_-]?url|(?![\w-]))|(?:api|access|private)[_-]?key|auth[_-]?(?:header|basic|string)"
     r"|(?<![a-z])auth(?![a-z_-])|(?<=[_-])auth(?=[_-])(?![_-](?:ur[il]|host|port|type|mode|method|enabled|serv|provider))"
     r"|(?<![a-z])(?:(?:db|pg|smtp|mail|ftp|sql|mysql|redis|admin|root|user)?pass(?![_-](?:thr|host))|dsn)(?![a-z])"
@@ -40,6 +41,23 @@ _IN_TEXT = rf"""(?ix)
     | ://[^\s/:]{{0,256}}:(\S{{1,256}})(?=@(?!sha256:))
     | ://(?!git@)([^\s/:@]{{1,256}})(?=@)
     | :([^\s:]{{1,256}})(?=@(?:tcp|unix)\()"""
+# With a slash, a URL's credential reads as a host and a path. But that host would have no dot, and what follows the @
+# would be no version, digest or scope. Hosts without a dot are usual in a cluster, though not over TLS or in capitals.
+_IN_URL = r"""(?x)
+    ://(?:(?<=https://)|(?=[\w%~/-]{0,256}?[A-Z+=])(?!/))(?!localhost/)
+    ([\w+=%~-]{0,256}+/[\w+=%~/.:-]{0,256}+)
+    (?=@(?!sha\d+:|v?\d(?!\d*\.\d+\.\d+\.\d)|(?:latest|main|master|next|stable)(?![\w.-]))(?:(?<!/@)|[\w-]{1,64}\.)\w)"""
+_LITERAL = r"""(?!["']?(?:\{\{|\$[{(]|\$[A-Z_]+\b))"""
+# A name and a value with only space between are most often prose, so they must be the whole line.
+_SETTING = rf"""(?mx)
+    ^[ \t]*+(?:(?:machine|default|user)[ \t][^\n]{{0,256}}?(?<=[ \t])(?=(?:insecure-)?password[ \t]))?
+    ([A-Za-z][\w.-]{{0,64}}+)[ \t]++(?![-#=]|[{{(\[\\|]\s*$){_LITERAL}
+    ("[^"\n]++"|'[^'\n]++'|\S+?);?(?:[ \t]++\#[^\n]*+|[ \t\r]*+)$"""
+_WELL_KNOWN_SETTING = rf"""(?x)
+    (?:requirepass|masterauth|auth-pass[ ]\S{{1,256}}+|(?:PASSWORD|password|IDENTIFIED[ ]BY)(?=[ ]'\S))[ \t]++
+    {_LITERAL}(?![-=]){_VALUE}"""
+_NO_SECRET_SETTING = r"(?i)auth|\w*(?:proxy|cgi|wsgi|grpc|memcached)_?pass|\w*cache_key"
+_NO_SECRET_VALUE = r"(?i:on|off|yes|no|none)|\.?/[a-z0-9_./-]+"
 
 
 def is_mere_setting(value: object) -> bool:
@@ -50,6 +68,13 @@ def is_mere_setting(value: object) -> bool:
 @lru_cache(maxsize=4096)  # each new job is masked, and thousands of them have most names and words in common
 def looks_secret(name: str) -> bool:
     return bool(re.search(SECRET_WORD, name, re.IGNORECASE))
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_setting(name: str) -> bool:
+    """It has to end in the telling word, as `password_encryption` and `token_file` hold no secret."""
+    ends = (found.end() for found in re.finditer(SECRET_WORD, name, re.IGNORECASE))
+    return len(name.rstrip("0123456789")) in ends and not re.fullmatch(_NO_SECRET_SETTING, name)
 
 
 def is_secret_entry(mapping: Mapping[Any, Any], key: Any) -> bool:
@@ -91,7 +116,7 @@ def _spans_in_words(words: tuple[str, ...]) -> tuple[Span, ...]:
 def with_parts_replaced(text: str, stand_in: Callable[[int, str], str], more: Iterable[Span] = ()) -> str:
     """`stand_in` is given the number of each secret part, and its text."""
     merged: list[list[int]] = []
-    for start, end in sorted([*_spans(_IN_TEXT, text), *_spans(_IN_COMMAND, text), *more]):
+    for start, end in sorted([*_spans_in_text(text), *more]):
         if merged and start <= merged[-1][1]:
             merged[-1][1] = max(end, merged[-1][1])
         else:
@@ -133,6 +158,20 @@ def with_secrets_replaced(
         return value
 
     return walk(data, path, is_secret)
+
+
+def _spans_in_text(text: str) -> Iterator[Span]:
+    yield from _spans(_IN_TEXT, text)
+    yield from _spans(_IN_COMMAND, text)
+    if "@" in text:
+        yield from _spans(_IN_URL, text)
+    if " " in text or "\t" in text:
+        yield from _spans(_WELL_KNOWN_SETTING, text)
+        for line in re.finditer(_SETTING, text):
+            if _is_secret_setting(line[1]) and not (
+                is_mere_setting(line[2]) or re.fullmatch(_NO_SECRET_VALUE, line[2])
+            ):
+                yield line.span(2)
 
 
 def _spans(pattern: str, text: str) -> Iterator[Span]:

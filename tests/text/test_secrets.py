@@ -174,10 +174,111 @@ def test_names_that_look_secret():
         (["redis-cli", "-a", "x", "ping"], ["redis-cli", "-a", MASK, "ping"]),
         ("curl -s -u me:x url", f"curl -s -u me:{MASK} url"),
         (["ssh", "-p22", "host"], ["ssh", "-p22", "host"]),
+        ("https://TO/KEN@host", f"https://{MASK}@host"),
+        ("git clone https://a1/b2/c3@git.example/o/r.git", f"git clone https://{MASK}@git.example/o/r.git"),
+        ("https://a+b/c/@git.example", f"https://{MASK}@git.example"),
+        ("amqp://a/B=@10.0.0.1", f"amqp://{MASK}@10.0.0.1"),
+        ("https://corp/me:x@host", f"https://{MASK}@host"),
+        ("port 1\nrequirepass x\r\nmasterauth 'a b'\n", f"port 1\nrequirepass {MASK}\r\nmasterauth {MASK}\n"),
+        ("password x", f"password {MASK}"),
+        ('a\n\tPassword  "a b" # why\n  auth_pass x;\n', f"a\n\tPassword  {MASK} # why\n  auth_pass {MASK};\n"),
+        ("rootpw {SSHA}x\naws_secret_access_key a/b", f"rootpw {MASK}\naws_secret_access_key {MASK}"),
+        ("machine h login me password x", f"machine h login me password {MASK}"),
+        ("sentinel auth-pass main x", f"sentinel auth-pass main {MASK}"),
+        ("CREATE USER me PASSWORD 'a b';", f"CREATE USER me PASSWORD {MASK};"),
+        ("redis-cli config set requirepass x", f"redis-cli config set requirepass {MASK}"),
+        (["redis-server", "--requirepass", "x"], ["redis-server", "--requirepass", MASK]),
     ],
 )
 def test_free_text_loses_only_its_secrets(text, shown):
     assert masked(text) == shown
+
+
+ORDINARY = """\
+npm i https://registry.npmjs.org/@scope/pkg https://npm/@scope/pkg https://unpkg.com/react@18/index.js
+get https://cdn/pkg@1.2.3 https://cdn/pkg@latest https://git/org/repo@v2 https://localhost/me@example.com
+pull https://registry/app:1@sha256:ab docker://library/App@sha256:ab file:///Users/me@corp/x
+curl http://api/users/me@example.com s3://bucket/me@example.com https://api/find?who=me@example.com
+The password must have eight letters.
+password must be changed
+# password settings
+echo "token expired"
+proxy_pass http://backend;
+fastcgi_pass php:9000;
+ssl_certificate_key /etc/ssl/key.pem;
+password_encryption scram-sha-256
+PasswordAuthentication no
+use_token off
+auth SHA256
+secret {
+pass # nothing
+requirepass {{ key "redis/password" }}
+password ${DB_PASSWORD}
+password
+next
+"""
+
+
+def test_ordinary_text_is_shown():
+    assert masked(ORDINARY).splitlines() == ORDINARY.splitlines()
+
+
+def with_params(secret, user="public"):
+    app = task(
+        command=["serve", "${param.db_password}", "--as=${param.user}", "${param.token_file}"],
+        env={"DB": "${param.db.pass}"},
+        templates=[{"destination": "app.conf", "data": "login ${param.user}/${param.db_password}\nworkers 4\n"}],
+    )
+    params = {"db_password": secret, "db": {"pass": f"{secret}-too"}, "user": user, "token_file": "/run/where"}
+    return job("web", group={"tasks": {"app": app}}, params=params)
+
+
+def test_no_view_shows_a_secret_parameter_even_once_it_has_left_the_files(project):
+    plan, snapshot, results = project.root / "saved.plan", project.root / "snapshot.json", []
+
+    def run(*arguments):
+        results.append(project.expect(0, *arguments))
+        return results[-1].out
+
+    def views():
+        for view in ("json", "markdown", "html"):
+            run("plan", "--format", view)
+        shown = run("plan", "--out", plan)
+        run("show", plan)
+        run("apply", plan)
+        return shown
+
+    project.declare(with_params("NAMED1"))
+    assert all(text in run("show", "web") for text in (f"login public/{MASK}", "/run/where"))
+    assert "--as=public" in views()
+    run("snapshot", "--out", snapshot)
+    assert "NAMED" not in snapshot.read_text() and "No changes" in run("plan", "--snapshot", snapshot)
+    project.declare(with_params("NAMED2", "other"))
+    run("plan", "--snapshot", snapshot)
+    shown = views()
+    assert f"login public/{MASK}" in shown and f"login other/{MASK}" in shown and "(sensitive, changed)" in shown
+    project.declare(job("web"))
+    views()
+    run("rollback", "web", "--auto-approve")
+    project.declare(with_params("NAMED1") | {"priority": "${param.db_password}"})
+    results.append(project.expect(1, "validate"))
+    assert [result for result in results if "NAMED" in str(result)] == []
+
+
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_value_that_becomes_a_secret_parameter_changes_no_job_and_is_not_shown(project, is_rotated):
+    """A record of an earlier release does not say either which of its values came from parameters."""
+    plain = job("web", env={"DB": "NAMED1"})
+    project.declare(plain)
+    project.apply()
+    project.declare(job("web", env={"DB": "${param.password}"}, params={"password": f"NAMED{1 + is_rotated}"}))
+    assert "NAMED" not in project.expect(2 * is_rotated, "plan", "--detailed-exitcode").out
+    project.expect(2 * is_rotated, "drift")
+    project.apply()
+    project.declare(job("web", env={"DB": f"NAMED{1 + is_rotated}"}))
+    assert project.is_in_sync()
+    project.declare(job("web"))
+    assert "NAMED" not in project.expect(0, "plan").out
 
 
 def test_a_known_value_is_found_line_by_line_and_a_short_one_only_whole():

@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from reconciler.loader.limits import MAX_PARAMETER_DEPTH, Expansion
 from reconciler.spec.base import FieldPath, leaves, with_leaves
+from reconciler.text.secret_shapes import REFERENCE_TO_SECRET, is_mere_setting, looks_secret
 from reconciler.text.wording import suggest
 
 PARAMETER = re.compile(r"(\$?)\$\{param\.([^}]{0,256})\}")
 SIGN = "${param."
+
+_SAYS_WHERE = r"(?:[_.-](?i:name|file|path|dir|env|var)|Name|File|Path|Dir)$"
+# A shorter value would mask all its likes.
+_SHORTEST_SECRET = 3
 
 
 def named_by(value: Any) -> str | None:
@@ -85,6 +91,19 @@ class Params:
     def filled_text(self, text: str, depth: int = 0) -> Any:
         name = named_by(text)
         return PARAMETER.sub(self._as_text, text) if name is None else self._use(name, depth)
+
+    def secrets(self) -> set[str]:
+        """The texts that were used under a name which looks secret, and which do not only refer to a secret."""
+        texts = list[str]()
+        for name in self.uses:
+            if looks_secret(name) and not re.search(_SAYS_WHERE, name):
+                with suppress(ValueError):  # the matrix may have used a value that it then replaces
+                    texts += (str(text) for _, text in leaves(self._lookup(name)))
+        return {
+            text
+            for text in texts
+            if len(text) >= _SHORTEST_SECRET and not (is_mere_setting(text) or re.search(REFERENCE_TO_SECRET, text))
+        }
 
     def _as_text(self, reference: re.Match[str]) -> str:
         if reference[1]:

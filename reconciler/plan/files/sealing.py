@@ -117,7 +117,7 @@ def _parent(data: Any, path: FieldPath) -> Any:
 
 def _secrets_of(job: Job, sensitive: Collection[str]) -> _Edits:
     written = job.written()
-    shown = dict(leaves(masked_job(written)))
+    shown = dict(leaves(masked_job(written, job.secret_params)))
 
     def is_secret(path: FieldPath, value: Any) -> bool:
         text, parent = str(value), _parent(written, path)
@@ -161,9 +161,9 @@ def _edited(snapshot: Snapshot, edits: Callable[[JobRecord, Job], _Edits], nodes
     renamed: dict[tuple[str, str, int, str], str] = {}
 
     def edited(record: JobRecord, job: Job) -> Job:
-        if not (changes := edits(record, job)):
+        if not ((changes := edits(record, job)) or job.secret_params):
             return job
-        data = job.written(exclude={"version_aliases"})
+        data = job.written(exclude={"version_aliases", "secret_params"})
         for path, value in changes.items():
             _parent(data, path)[path[-1]] = value
         result = Job.model_validate(data)

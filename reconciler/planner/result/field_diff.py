@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.plan.model import FieldChange
-from reconciler.spec.base import FieldPath, digest, with_leaves
+from reconciler.spec.base import FieldPath, digest, leaves, with_leaves
 from reconciler.spec.job import DERIVED, Job
 from reconciler.spec.masked_job import masked_job
 from reconciler.text.masking import MASK, PLACEHOLDER, secret_values, without
@@ -26,18 +26,19 @@ _ABSENT = _Leaf(None, None)
 class _Definition:
     """One side of the comparison, as nested plain data."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, secret_params: Collection[str]) -> None:
+        self._secret_params = secret_params
         self.full = _with_dynamic_ports(job.model_dump(mode="json", exclude=DERIVED))
         self.written = _with_dynamic_ports(job.written(exclude=DERIVED))
 
     @cached_property
     def shown(self) -> Any:
-        return masked_job(self.full)
+        return masked_job(self.full, self._secret_params)
 
 
 def field_changes(old: Job, new: Job, sensitive: Collection[str] = ()) -> tuple[FieldChange, ...]:
     """`sensitive` are texts to hide under whatever name they stand."""
-    first, second = _Definition(old), _Definition(new)
+    first, second = (_Definition(job, {*old.secret_params, *new.secret_params}) for job in (old, new))
     before, after, written = dict[str, _Leaf](), dict[str, _Leaf](), set[str]()
     for path in _differing_paths(first.full, second.full):
         for side, found in ((first, before), (second, after)):
@@ -45,10 +46,21 @@ def field_changes(old: Job, new: Job, sensitive: Collection[str] = ()) -> tuple[
             # A default is not listed as added or removed with the group or task that holds it.
             written.update(name for name, _ in _leaves_at(path, side.written, side.written))
     pairs = ((name, before.get(name, _ABSENT), after.get(name, _ABSENT)) for name in sorted(written))
+    pairs = ((name, _beside_new_secret(was, now, old, new), now) for name, was, now in pairs)
     # Two paths can have one name, as a key may hold a dot.
     return tuple(
         _change(name, was, now, sensitive) for name, was, now in pairs if digest(was.value) != digest(now.value)
     )
+
+
+def _beside_new_secret(before: _Leaf, after: _Leaf, old: Job, new: Job) -> _Leaf:
+    """Where a secret parameter is new, the field may have held an earlier value that was not known to be one."""
+
+    def count(leaf: _Leaf, secrets: Collection[str]) -> int:
+        return sum(any(one in str(text) for _, text in leaves(leaf.value)) for one in secrets)
+
+    is_new = count(after, new.secret_params) > count(before, {*old.secret_params, *new.secret_params})
+    return before._replace(shown=MASK) if is_new and before.value is not None else before
 
 
 def _differing_paths(old: dict[str, Any], new: dict[str, Any]) -> set[FieldPath]:

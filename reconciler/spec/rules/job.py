@@ -16,7 +16,7 @@ _UNRESTRICTED = Namespace.model_construct()
 
 
 def job_mistakes(job: Job) -> Mistakes:
-    for derived in sorted({"generation", "version_aliases", "implied"} & job.model_fields_set):
+    for derived in sorted({"generation", "version_aliases", "secret_params", "implied"} & job.model_fields_set):
         yield (derived,), "unknown field"
     if job.gang and job.on_every_node:
         yield ("gang",), f"a {job.type} job cannot be a gang; use the type service or batch"
