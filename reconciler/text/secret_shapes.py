@@ -32,7 +32,8 @@ _IN_TEXT = rf"""(?ix)
     | (?<![a-z])(?:pwd|password)[ ]?=[ ]?(\{{[^}}\n]{{1,256}}\}}(?=;)|[^;\n"']{{1,256}}(?=;))
     | (?<=;)(?:pwd|password)[ ]?=[ ]?([^;\n"']{{1,256}})
     | \bAuthorization:(?![ \t])(?:Bearer[ ]|Basic[ ]|Token[ ])?{_VALUE}
-    | (?:{SECRET_WORD}|(?<![a-z])pwd)[\w-]{{0,64}}["']?[ \t]{{0,64}}(?:=|:[ \t]|(?<=["']):)[ \t]{{0,64}}
+    | (?=[\w-]{{1,96}}+["']?[ \t]{{0,64}}+[=:])  # it spares most places the slow search for a word
+      (?:{SECRET_WORD}|(?<![a-z])pwd)[\w-]{{0,64}}["']?[ \t]{{0,64}}(?:=|:[ \t]|(?<=["']):)[ \t]{{0,64}}
       (?:Bearer[ ]|Basic[ ]|Token[ ])?{_VALUE}
     | --[\w-]{{0,64}}?(?:{SECRET_WORD})[ \t]{{1,64}}(?![ \t-]){_VALUE}
     | \bBearer[ ](\S+)

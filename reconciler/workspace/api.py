@@ -222,7 +222,7 @@ class Workspace:
     ) -> NoReturn:
         """Apply, job by job, whenever there is something to do, until interrupted. Errors go to `on_progress`."""
         from reconciler.workspace.locked import ApplyOptions
-        from reconciler.workspace.watch import keep_reconciling
+        from reconciler.workspace.watch import keep_reconciling, when_refused
 
         options = ApplyOptions(approve, allow_mass_delete=allow_mass_delete, keep_going=True, is_patient=False)
 
@@ -240,7 +240,10 @@ class Workspace:
                         raise ReconcilerError(f"{why}, so nothing more is begun until all that is under way has ended")
                     return loaded.with_moves(consolidate=consolidate, rebalance=rebalance)
 
-                reread._locked.reconcile(read, options, targets, backoff, interval)
+                with when_refused(
+                    lambda: reread._locked.give_back(reread._as_last_applied(with_jobs=False), options, targets)
+                ):
+                    reread._locked.reconcile(read, options, targets, backoff, interval)
 
         keep_reconciling(reconcile, interval, self._listener)
 

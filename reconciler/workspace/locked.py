@@ -34,6 +34,7 @@ from reconciler.store.outcomes import Outcomes
 from reconciler.store.records import applied_inputs, observe, take_snapshot
 from reconciler.text.events import Event, Listener
 from reconciler.workspace.dispatch import Run
+from reconciler.workspace.giving_back import plan_give_back
 from reconciler.workspace.interventions import Intervention
 from reconciler.workspace.lanes import Lanes
 from reconciler.workspace.load import Loaded
@@ -168,6 +169,16 @@ class LockedWorkspace:
             with self._settled(options.lock_timeout) as transaction:
                 snapshot = take_snapshot(self.provider)
                 transaction.record_outcomes(with_last_runs(snapshot.cluster), snapshot.records)
+
+    def give_back(self, files: Desired, options: ApplyOptions, targets: Sequence[str]) -> None:
+        """Serve the claims of other workspaces, and do nothing else. It too looks first."""
+        if self.home.name != self.workspace or not plan_give_back(self.provider, files, targets):
+            return
+        with self._settled(options.lock_timeout, files.values) as transaction:
+            if (found := plan_give_back(self.provider, files, targets)) and options.approve(found[0]):
+                plan, snapshot = found
+                transaction.apply(before_apply(plan, snapshot), self._refreshed(snapshot, plan.specs), wait=True)
+                post_waits(self.provider, plan, snapshot, self.listener)
 
     def _start_due_runs(self, desired: Desired) -> list[str]:
         """Return what prevents any. No run is waited for, so one that cannot start has simply failed."""

@@ -1,13 +1,14 @@
 """The loop of `apply --watch`, and its memory of which jobs to leave alone for a while."""
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn
 
 from reconciler.apply import signals
 from reconciler.apply.keep_going import PartlyAppliedError
-from reconciler.errors import ReconcilerError
+from reconciler.errors import ExitCode, ProviderError, ReconcilerError
 from reconciler.plan.model import Cause, Plan
 from reconciler.processors.scaling.autoscaling import unscaled
 from reconciler.spec.job import Job
@@ -94,6 +95,23 @@ def keep_reconciling(reconcile: Callable[[Backoff], None], interval: float, list
                 pause, complaint = max(interval, min(2 * pause, LONGEST_PAUSE_AFTER_ERRORS)), str(error)
         signals.heed()
         time.sleep(pause)
+
+
+@contextmanager
+def when_refused(give_back: Callable[[], None]) -> Iterator[None]:
+    """If a round ends in a mistake of the workspace's own, it still gives back what others claim."""
+    try:
+        yield
+    except ReconcilerError as error:
+        if error.exit_code == ExitCode.ERROR and not (isinstance(error, ProviderError) or _was_interrupted(error)):
+            try:
+                give_back()
+            except ReconcilerError as second:
+                if _was_interrupted(second):
+                    raise
+                if str(second) != str(error):
+                    raise ReconcilerError(f"{error}\nNor can borrowed quota be given back: {second}") from second
+        raise
 
 
 def _was_interrupted(error: Exception) -> bool:

@@ -7,6 +7,7 @@ import re
 import shutil
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ import yaml
 
 from reconciler import Workspace
 from reconciler.apply import reserving
-from reconciler.errors import StalePlanError
+from reconciler.errors import ReconcilerError, StalePlanError
 from reconciler.plugins import Write
 from reconciler.store import shared
 from reconciler.workspace import watch
@@ -75,10 +76,10 @@ def later(monkeypatch, seconds):
     monkeypatch.setattr(time, "time", lambda: now() + seconds)
 
 
-def one_round(project, monkeypatch):
+def one_round(project, monkeypatch, targets=()):
     with monkeypatch.context() as patch, project.workspace() as workspace:
         patch.setattr(watch, "keep_reconciling", lambda reconcile, _, listener: reconcile(watch.Backoff(listener)))
-        workspace.watch(1)
+        workspace.watch(1, targets=targets)
 
 
 def race(racers):
@@ -220,6 +221,45 @@ def test_watches_renew_a_claim_and_give_back_by_themselves(teams, claimed, monke
     one_round(a, monkeypatch)
     one_round(b, monkeypatch)
     assert teams.column("used") == [600, 200]
+
+
+@pytest.mark.parametrize("text", ["name: [", yaml.safe_dump(job("a", namespace="unlisted"))])
+def test_a_watch_with_broken_files_gives_back_what_is_claimed_and_changes_nothing_else(teams, monkeypatch, text):
+    teams.publish().apply()
+    a, b = teams.workspace("a"), teams.running("b", 2)
+    jobs = job("high", count=4, namespace="a", priority=90), job("low", count=4, namespace="a", allow_waiting=True)
+    a.declare(*jobs)
+    a.apply()
+    b.apply()
+    a.declare(job("new", namespace="a"))
+    broken = a.write("jobs/broken.yaml", text)
+    for _ in range(2):
+        with pytest.raises(ReconcilerError, match=r"broken\.yaml|unlisted") as raised:
+            one_round(a, monkeypatch)
+        assert "Nor can" not in str(raised.value)
+        assert Counter(name.split("/")[1] for name in a.instances()) == {"high": 4, "low": 2}
+        b.apply()
+    assert teams.column("used") == [600, 200]
+    broken.unlink()
+    a.declare(*jobs)
+    assert a.expect(0, "plan", "--format", "json").json["actions"] == []
+
+
+def test_with_broken_files_a_target_gives_back_from_its_runs_and_keeps_the_rest(teams, monkeypatch):
+    teams.publish().apply()
+    a = teams.workspace("a")
+    a.declare(
+        job("idle", count=2, namespace="a", priority=10),
+        job("task", 200, namespace="a", type="batch", parameterized={}),
+    )
+    a.apply()
+    for _ in range(3):
+        a.expect(0, "dispatch", "task")
+    teams.running("b", 2).apply()
+    a.write("jobs/broken.yaml", "name: [")
+    with pytest.raises(ReconcilerError, match="broken"):
+        one_round(a, monkeypatch, ["task"])
+    assert (teams.column("used"), teams.column("waiting")) == ([600, 0], [200, 200])
 
 
 def test_the_first_hundred_claims_are_posted_with_their_nodes_and_all_that_waits_is_counted(teams, claimed):
