@@ -37,7 +37,7 @@ class Desired:
     held: frozenset[str] = frozenset()
     """Jobs that wait for others. They are left as those that are backed off are."""
     refused: frozenset[str] = frozenset()
-    """Jobs that the published policy has come to refuse, or whose files have mistakes. They too are left as they are."""
+    """Jobs that the published policy has come to refuse, or whose files are broken. They too are left as they are."""
     promoted: frozenset[str] = frozenset()
     """Jobs that are updated without canaries, as a person has asked for this very definition."""
     forget: frozenset[str] = frozenset()

@@ -89,7 +89,8 @@ def _refuse_overrun(plan: Plan, state: PlanState) -> None:
 def _refuse_keeping_loans(state: PlanState) -> None:
     """Work that comes to be exempt from eviction as it runs, as by `protect`, is never placed as such."""
     for job_state in state.job_states if state.has_loans else ():
-        if not (job_state.job and job_state.record) or (before := job_state.record.spec) is job_state.job:
+        job, before = job_state.job, job_state.record and job_state.record.spec
+        if not (job and before) or all(can_give_back(job, group) for group in job.groups.values()):
             continue
         loose = {name for name, group in before.groups.items() if can_give_back(before, group)}
         for group in by_group(one for one in job_state.replicas if one.alloc and one.group.name in loose):
