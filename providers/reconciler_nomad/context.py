@@ -52,7 +52,7 @@ class Context:
 
     def brief_allocations(self, key: JobKey) -> list[Allocation]:
         """Without their sizes, ports and tasks, which lets Nomad find them by an index."""
-        return list(map(Allocation, self.client.get(key.path("/allocations"), namespace=key.namespace, all="true")))
+        return self.client.get_as(list[Allocation], key.path("/allocations"), namespace=key.namespace, all="true")
 
     def edit_delegated(self, record: JobEntry, change: Change) -> Json | None:
         """For a change that is no new definition, such as a count."""
@@ -64,7 +64,7 @@ class Context:
     def await_room(self, jobs: Collection[str], is_leaving: Callable[[Allocation], bool]) -> None:
         def holder() -> str | None:
             left = (one for one in list_allocations(self.client, jobs) if one.holds_room and is_leaving(one))
-            return next((f"{one.raw['Name']} to stop" for one in left), None)
+            return next((f"{one.name} to stop" for one in left), None)
 
         wait_until(holder, _STOP_SECONDS)
 

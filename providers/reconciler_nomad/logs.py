@@ -39,9 +39,9 @@ def tail(nomad: Context, instance_id: str) -> Mapping[str, str]:
     for record, entry in entries_with(records, [instance_id]):
         return _outputs(nomad, entry.instance.name, *_of_entry(nomad, record, entry), None)
     for allocation in (one for one in list_allocations(nomad.client) if one.id == instance_id):
-        record = records[f"{allocation.raw['Namespace']}/{allocation.raw['JobID']}"]
+        record = records[f"{allocation.namespace}/{allocation.job_id}"]
         secrets = _secrets(nomad, record, f"nomad/jobs/{record.name}", SECRET_PREFIX)
-        return _outputs(nomad, allocation.raw["Name"], [allocation], secrets, None)
+        return _outputs(nomad, allocation.name, [allocation], secrets, None)
     raise ProviderError("Nomad no longer has its allocation")
 
 
@@ -80,12 +80,12 @@ def _find(nomad: Context, instance: str) -> tuple[list[list[Allocation]], list[s
     keys = runs_by_parent(nomad.jobs.listed())[record.job] if is_launcher else [record.key]
     found = [one for one in list_allocations(nomad.client, [key.id for key in keys]) if one.job in keys]
     is_system = bool(record.delegated and record.delegated.type.startswith("sys"))
-    own = (one for one in found if (one.group, one.raw["NodeName"] if is_system else str(one.index)) == (group, index))
-    begun = sorted((one for one in own if one.started_at), key=lambda one: one.raw["CreateIndex"])
+    own = (one for one in found if (one.group, one.node_name if is_system else str(one.index)) == (group, index))
+    begun = sorted((one for one in own if one.started_at), key=lambda one: one.create_index)
     if not is_launcher:  # what is shown as the instance comes last, even if a successor has been tried and stopped
         shown = {one.id for one in Observation.of(nomad, found).delegated_instances([record]) if one.name == instance}
         latest = sorted(
-            (one for one in found if one.id in shown), key=lambda one: (bool(one.started_at), one.raw["CreateIndex"])
+            (one for one in found if one.id in shown), key=lambda one: (bool(one.started_at), one.create_index)
         )
         begun = [one for one in begun if one.id not in shown] + latest
         begun = begun if shown else []
@@ -106,7 +106,7 @@ def _secrets(nomad: Context, record: JobEntry, path: str, prefix: str) -> list[s
 
 
 def _stream(client: Client, allocation: Allocation, task: str, stream: str) -> str:
-    where = {"namespace": allocation.raw["Namespace"], "task": task, "type": stream}
+    where = {"namespace": allocation.namespace, "task": task, "type": stream}
     how: dict[str, str | int] = {"plain": "true", "origin": "end", "offset": _MOST_BYTES}
     try:
         return client.send("GET", f"client/fs/logs/{allocation.id}", None, where | how).text

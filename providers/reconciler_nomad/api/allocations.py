@@ -1,58 +1,149 @@
-"""Allocations as Nomad lists them, and what can be read from one."""
+"""Allocations as Nomad lists them, and what can be read from one.
+
+There may be 100,000, so only the fields that are declared here are decoded.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import reduce
+from functools import cached_property
+from operator import attrgetter
 
-from reconciler.plugins import Instance, ProviderError, Resources, added_up
-from reconciler_nomad.api.client import Client, ForbiddenError, Json
-from reconciler_nomad.api.devices import device_size, models, name_of
+from msgspec import Raw, Struct, field
+
+from reconciler.plugins import Instance, ProviderError, Resources
+from reconciler_nomad.api.allotments import Allotment, read_allotment
+from reconciler_nomad.api.client import Client, ForbiddenError
+from reconciler_nomad.api.devices import models
 from reconciler_nomad.api.jobs import JobKey
 
 # Beyond this many jobs or nodes, reading every allocation is cheaper for the server than a filter.
 _MOST_TO_FILTER = 20
+_FAILURES = ("Terminated", "Driver Failure", "Setup Failure", "Failed Validation")
 
 GroupKey = tuple[str, str, str]
 """A namespace, a Nomad job and a group."""
 
 
-class Allocation:
-    """One listed allocation. What is asked of all of them is read once, as there may be 100,000."""
+class Event(Struct, rename="pascal"):
+    """Something that has happened to a task."""
 
-    __slots__ = ("_resources", "holds_room", "id", "is_live", "is_wanted", "node_id", "raw", "status", "tasks")
+    type: str
+    time: int
+    display_message: str = ""
+    exit_code: int = 0
+    fails_task: bool = False
 
-    def __init__(self, raw: Json) -> None:
-        self.raw = raw
-        self._resources: Resources | None = None
-        self.id: str = raw["ID"]
-        self.node_id: str = raw["NodeID"]
-        self.status: str = raw["ClientStatus"]
-        self.tasks: dict[str, Json] = raw.get("TaskStates") or {}
-        # A stopped allocation holds its room until its client reports it dead.
-        self.holds_room = self.status in ("pending", "running")
-        self.is_wanted: bool = raw["DesiredStatus"] == "run"
-        self.is_live = self.holds_room and self.is_wanted
+
+class TaskState(Struct, rename="pascal"):
+    """What a client has reported of one task."""
+
+    state: str = ""
+    failed: bool = False
+    restarts: int = 0
+    started_at: str | None = None
+    finished_at: str | None = None
+    events: list[Event] | None = None
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether it ended well and by itself. Nomad also calls an allocation that it stopped complete."""
+        kinds = [event.type for event in self.events or ()]
+        if self.state != "dead" or self.failed or "Terminated" not in kinds:
+            return False
+        return "Killing" not in kinds[: len(kinds) - kinds[::-1].index("Terminated")]
+
+
+class DeploymentStatus(Struct, rename="pascal", frozen=True):
+    """An allocation's part in a deployment."""
+
+    canary: bool = False
+    healthy: bool | None = None
+
+
+class DesiredTransition(Struct, rename="pascal", frozen=True):
+    """What the scheduler has been asked to do with an allocation."""
+
+    force_reschedule: bool | None = None
+
+
+_UNREPORTED = TaskState()
+
+
+class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
+    """One listed allocation."""
+
+    id: str = field(name="ID")
+    name: str
+    namespace: str
+    job_id: str = field(name="JobID")
+    job_version: int
+    group: str = field(name="TaskGroup")
+    node_id: str = field(name="NodeID")
+    node_name: str
+    status: str = field(name="ClientStatus")
+    desired_status: str
+    desired_description: str
+    desired_transition: DesiredTransition
+    deployment_status: DeploymentStatus | None = None
+    next_allocation: str = ""
+    task_states: dict[str, TaskState] | None = None
+    allocated_resources: Raw = Raw(b"null")
+    create_index: int
+    modify_index: int
+    create_time: int
+
+    @cached_property
+    def allotment(self) -> Allotment:
+        return read_allotment(bytes(self.allocated_resources))
+
+    @property
+    def tasks(self) -> dict[str, TaskState]:
+        return self.task_states or {}
 
     @property
     def job(self) -> JobKey:
-        return JobKey(self.raw["Namespace"], self.raw["JobID"])
-
-    @property
-    def group(self) -> str:
-        name: str = self.raw["TaskGroup"]
-        return name
+        return JobKey(self.namespace, self.job_id)
 
     @property
     def index(self) -> int:
-        index = self.raw["Name"].rpartition("[")[2].removesuffix("]")
+        index = self.name.rpartition("[")[2].removesuffix("]")
         return int(index) if index.isdecimal() else 0
+
+    @property
+    def holds_room(self) -> bool:
+        """A stopped allocation holds its room until its client reports it dead."""
+        return self.status in ("pending", "running")
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.desired_status == "run"
+
+    @property
+    def is_live(self) -> bool:
+        return self.holds_room and self.is_wanted
 
     @property
     def is_counted(self) -> bool:
         """Whether it takes one of its group's places. One that has failed does, until Nomad replaces it."""
-        return self.is_wanted and not self.raw.get("NextAllocation")
+        return self.is_wanted and not self.next_allocation
+
+    @property
+    def is_canary(self) -> bool:
+        return self.deployment_status is not None and self.deployment_status.canary
+
+    @property
+    def resources(self) -> Resources:
+        return self.allotment.resources
+
+    @property
+    def main_tasks(self) -> Sequence[str]:
+        return self.allotment.main_tasks
+
+    @property
+    def ports(self) -> Mapping[str, tuple[str, int]]:
+        return self.allotment.ports
 
     def held_for(self, instance: Instance) -> Resources:
         """Its `resources`, without the models of devices for which any model would have done."""
@@ -62,132 +153,58 @@ class Allocation:
         )
 
     @property
-    def resources(self) -> Resources:
-        """What Nomad's scheduler reserves for it."""
-        self._resources = self._resources or self._reserved()
-        return self._resources
-
-    def _reserved(self) -> Resources:
-        allocated = self.raw.get("AllocatedResources") or {}
-        tasks, lifecycles = allocated.get("Tasks") or {}, allocated.get("TaskLifecycles") or {}
-        if not any(lifecycles.values()):
-            return _total(tasks.values())
-        phases, always = defaultdict(list), []
-        for name, task in tasks.items():
-            # Reserved cores and devices stay with their task while it does not run.
-            size = _total([task])
-            always.append(size._replace(cpu=size.cpu if size.cores else 0, memory=0))
-            lifecycle = lifecycles.get(name) or {}
-            hook = lifecycle.get("Hook", "poststart")
-            for phase in {hook, "poststart"} if lifecycle.get("Sidecar") else {hook}:
-                phases[phase].append(size.minus(always[-1]))
-        return added_up([reduce(Resources.at_least, map(added_up, phases.values()), Resources()), *always])
-
-    @property
-    def main_tasks(self) -> list[str]:
-        allocated = self.raw.get("AllocatedResources") or {}
-        return [name for name in allocated.get("Tasks") or () if not (allocated.get("TaskLifecycles") or {}).get(name)]
-
-    @property
-    def ports(self) -> dict[str, tuple[str, int]]:
-        allocated = self.raw.get("AllocatedResources") or {}
-        ports = (allocated.get("Shared") or {}).get("Ports") or ()
-        found = {port["Label"]: (port["HostIP"], port["Value"]) for port in ports}
-        for name, task in (allocated.get("Tasks") or {}).items():
-            for network in task.get("Networks") or ():
-                for port in (*(network.get("ReservedPorts") or ()), *(network.get("DynamicPorts") or ())):
-                    label = f"{name}.{port['Label']}" if port["Label"] in found else port["Label"]
-                    found[label] = network["IP"], port["Value"]
-        return found
-
-    @property
-    def static_ports(self) -> set[int]:
-        allocated = self.raw.get("AllocatedResources") or {}
-        holders = (allocated.get("Shared") or {}, *(allocated.get("Tasks") or {}).values())
-        networks = (network for holder in holders for network in holder.get("Networks") or ())
-        return {port["Value"] for network in networks for port in network.get("ReservedPorts") or ()}
-
-    @property
-    def addresses(self) -> dict[str, str]:
-        return {label: f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for label, (ip, port) in self.ports.items()}
-
-    @property
     def restarts(self) -> int:
-        return sum(task.get("Restarts", 0) for task in self.tasks.values())
+        return sum(task.restarts for task in self.tasks.values())
 
     @property
     def started_at(self) -> float | None:
         """A task's `StartedAt` moves with each restart, and Nomad keeps only its last ten events."""
         times = []
         for task in self.tasks.values():
-            if task.get("StartedAt") and (events := task.get("Events")):
-                starts = (one["Time"] for one in events if one["Type"] == "Started")
-                is_whole = events[0]["Type"] == "Received" or not task.get("Restarts")
-                times.append((next(starts, None) if is_whole else None) or self.raw["CreateTime"])
+            if task.started_at and task.events:
+                starts = (one.time for one in task.events if one.type == "Started")
+                is_whole = task.events[0].type == "Received" or not task.restarts
+                times.append((next(starts, None) if is_whole else None) or self.create_time)
         return min(times) / 1e9 if times else None
 
     @property
     def ended_at(self) -> float | None:
         if self.holds_room:
             return None
-        ends = [
-            datetime.fromisoformat(end).timestamp() for one in self.tasks.values() if (end := one.get("FinishedAt"))
-        ]
+        ends = [datetime.fromisoformat(one.finished_at).timestamp() for one in self.tasks.values() if one.finished_at]
         return max(ends, default=None)
 
     @property
     def last_failure(self) -> str:
         events = [
-            (event["Time"], f"task {name}: {event['DisplayMessage']}")
+            (event.time, f"task {name}: {event.display_message}")
             for name, task in self.tasks.items()
-            if task.get("Restarts")
-            for event in task.get("Events") or ()
-            if event["Type"] == "Driver Failure" or (event["Type"] == "Terminated" and event.get("ExitCode"))
+            if task.restarts
+            for event in task.events or ()
+            if event.type == "Driver Failure" or (event.type == "Terminated" and event.exit_code)
         ]
         return max(events)[1] if events else ""
 
     def runs(self, tasks: Iterable[str]) -> bool:
-        return all(self.tasks.get(name, {}).get("State") == "running" for name in tasks)
+        return all(self.tasks.get(name, _UNREPORTED).state == "running" for name in tasks)
 
     def has_started(self, tasks: Iterable[str]) -> bool:
-        return all(self.tasks.get(name, {}).get("StartedAt") for name in tasks)
+        return all(self.tasks.get(name, _UNREPORTED).started_at for name in tasks)
 
     def has_finished(self, tasks: Iterable[str]) -> bool:
-        """Whether these ended well and by themselves. Nomad also calls an allocation that it stopped complete."""
-        states = [self.tasks.get(name, {}) for name in tasks]
-        return all(
-            state.get("State") == "dead" and not state.get("Failed") and _ended_by_itself(state) for state in states
-        )
+        return all(self.tasks.get(name, _UNREPORTED).has_finished for name in tasks)
 
     @property
     def trouble(self) -> str:
         """The latest event that explains a failure or a restart."""
         events = [
-            (event["Time"], f"task {name}: {event['DisplayMessage']}")
+            (event.time, f"task {name}: {event.display_message}")
             for name, task in self.tasks.items()
-            if task.get("Failed") or (task.get("Restarts") and task["State"] != "running")
-            for event in task.get("Events") or ()
-            if event["Type"] in ("Terminated", "Driver Failure", "Setup Failure", "Failed Validation")
-            or (event.get("FailsTask") and event["Type"] != "Not Restarting")
+            if task.failed or (task.restarts and task.state != "running")
+            for event in task.events or ()
+            if event.type in _FAILURES or (event.fails_task and event.type != "Not Restarting")
         ]
         return max(events)[1] if events else ""
-
-
-def _total(tasks: Iterable[Json]) -> Resources:
-    cpu = memory = cores = 0
-    devices = []
-    for task in tasks:
-        cpu += task["Cpu"]["CpuShares"]
-        memory += task["Memory"]["MemoryMB"]
-        cores += len(task["Cpu"].get("ReservedCores") or ())
-        for device in task.get("Devices") or ():
-            devices.append(device_size(name_of(device), len(device["DeviceIDs"])))
-    return reduce(Resources.plus, devices, Resources(cpu, memory, cores=cores))
-
-
-def _ended_by_itself(state: Json) -> bool:
-    kinds = [event["Type"] for event in state.get("Events") or ()]
-    return "Terminated" in kinds and "Killing" not in kinds[: len(kinds) - kinds[::-1].index("Terminated")]
 
 
 def list_allocations(client: Client, jobs: Collection[str] | None = None) -> list[Allocation]:
@@ -203,21 +220,21 @@ def allocations_on(client: Client, node_ids: Collection[str]) -> list[Allocation
 def _listed(client: Client, field: str, values: Collection[str]) -> list[Allocation]:
     narrow = {"filter": " or ".join(f"{field} == {json.dumps(value)}" for value in values)}
     params = narrow if 0 < len(values) <= _MOST_TO_FILTER else {}
-    return [Allocation(raw) for raw in client.every("allocations", namespace="*", resources="true", **params)]
+    return client.every_as(Allocation, attrgetter("id"), "allocations", namespace="*", resources="true", **params)
 
 
 def by_group(allocations: Iterable[Allocation]) -> dict[GroupKey, list[Allocation]]:
     """Each group's allocations, with the one that best stands for it last."""
     groups = defaultdict(list)
-    for one in sorted(allocations, key=lambda one: (one.is_live, one.raw["CreateIndex"])):
-        groups[one.raw["Namespace"], one.raw["JobID"], one.raw["TaskGroup"]].append(one)
+    for one in sorted(allocations, key=attrgetter("is_live", "create_index")):
+        groups[one.namespace, one.job_id, one.group].append(one)
     return groups
 
 
 def failing_check(client: Client, allocation: Allocation) -> str:
     """Empty if all of a running allocation's Nomad checks pass."""
     try:
-        checks = client.get(f"client/allocation/{allocation.id}/checks", namespace=allocation.raw["Namespace"])
+        checks = client.get(f"client/allocation/{allocation.id}/checks", namespace=allocation.namespace)
     except ForbiddenError:
         raise
     except ProviderError as error:

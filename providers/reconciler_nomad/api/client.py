@@ -4,11 +4,12 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode
 
+import msgspec
 from pydantic_core import from_json, to_json
 
 from reconciler.plugins import ConflictError, ParallelMap, ProviderError, redacted
@@ -71,6 +72,10 @@ class Client:
     def get(self, path: str, **params: str | int) -> Any:
         return self.call("GET", path, None, **params)
 
+    def get_as(self, shape: type[T], path: str, **params: str | int) -> T:
+        answer: T = _decoded(path, self.send("GET", path, None, params), shape)
+        return answer
+
     def find(self, path: str, **params: str | int) -> Any:
         """None if there is no such thing."""
         try:
@@ -84,14 +89,18 @@ class Client:
 
     def every(self, path: str, **params: str | int) -> list[Json]:
         """All pages of a list."""
-        items: list[Json] = []
+        return self.every_as(Any, _identity, path, **params)
+
+    def every_as(self, shape: Any, identity: Callable[[T], object], path: str, **params: str | int) -> list[T]:
+        """All pages of a list, with each item decoded into `shape`."""
+        items: list[T] = []
         # Before 1.10.2, Nomad takes the index 99 to come after 100 when it looks for a page's start.
         page: dict[str, str | int] = {"per_page": PAGE_SIZE if self.version >= (1, 10, 2) else 0}
         while True:
             answer = self.send("GET", path, None, params | page)
-            more = _decoded(path, answer) or []
+            more = _decoded(path, answer, list[shape] | None) or []
             # Any version may go back in a list by namespace, as it takes 'a' to come after 'a-b'.
-            if items and more and _identity(more[0]) in map(_identity, items):
+            if items and more and identity(more[0]) in map(identity, items):
                 items, page = [], {"per_page": 0}
                 continue
             items += more
@@ -167,10 +176,12 @@ def _absolute(path: str) -> str:
     return path if path.startswith("/") else f"/v1/{path}"
 
 
-def _decoded(path: str, answer: "Response") -> Any:
+def _decoded(path: str, answer: "Response", shape: Any = Any) -> Any:
     try:
-        return from_json(answer.content, cache_strings="keys")
-    except ValueError:
+        return msgspec.json.decode(answer.content, type=shape)
+    except msgspec.ValidationError as error:
+        raise ProviderError(f"the answer to {_absolute(path)} is not as Nomad gives it: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
         raise ProviderError(f"the answer to {_absolute(path)} is not JSON; is that address Nomad's?") from None
 
 

@@ -1,9 +1,9 @@
 """Our instances, from the records and from what Nomad shows now."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from reconciler.plugins import Instance, Launch, Launches, Resources, Version
 from reconciler_nomad.api.allocations import Allocation, GroupKey, by_group, failing_check, list_allocations
@@ -90,7 +90,7 @@ class Observation:
         allocation = found[-1]
         if entry.allocation not in (None, allocation.id):
             return instance.ended("lost", "its allocation is gone, and only an apply may start it again")
-        instance = instance.also_holding(allocation.held_for(instance))
+        instance = replace(instance).also_holding(allocation.held_for(instance))
         instance = self._seen(instance, allocation, entry.main_tasks, is_batch=entry.is_batch)
         if entry.is_batch and len(found) > 1:
             instance = _after(instance, found[:-1])
@@ -103,28 +103,22 @@ class Observation:
         if entry.released:
             return replace(instance, resources=instance.steady)
         can_release = bool(entry.ballast or entry.successor)
-        if can_release and allocation.has_finished(set(entry.prestart_tasks) & _task_names(allocation)):
+        if can_release and allocation.has_finished({*entry.prestart_tasks} & {*allocation.allotment.tasks}):
             return replace(instance, releasable=True)
         return instance
 
-    def _seen(
-        self, instance: Instance, allocation: Allocation, mains: list[str], *, is_batch: bool, **changes: Any
-    ) -> Instance:
-        started, trouble = allocation.has_started(mains), allocation.trouble
-        instance = replace(
-            instance,
-            node=self.nodes.names.get(allocation.node_id, instance.node),
-            status="running" if started else "starting",
-            healthy=started if is_batch else allocation.runs(mains) and not trouble,
-            restarts=(restarts := allocation.restarts),
-            started_at=allocation.started_at,
-            ended_at=allocation.ended_at,
-            last_failure=allocation.last_failure if restarts else "",
-            addresses=allocation.addresses,
-            static_ports=tuple(sorted(allocation.static_ports.union(instance.static_ports))),
-            detail=trouble,
-            **changes,
-        )
+    def _seen(self, instance: Instance, allocation: Allocation, mains: Sequence[str], *, is_batch: bool) -> Instance:
+        """Fills in `instance`, which must be a new one: a copy of each would take longer than all the rest."""
+        started, trouble, given = allocation.has_started(mains), allocation.trouble, allocation.allotment
+        instance.node = self.nodes.names.get(allocation.node_id, instance.node)
+        instance.status = "running" if started else "starting"
+        instance.healthy = started if is_batch else allocation.runs(mains) and not trouble
+        instance.restarts = allocation.restarts
+        instance.started_at, instance.ended_at = allocation.started_at, allocation.ended_at
+        instance.last_failure = allocation.last_failure if instance.restarts else ""
+        instance.addresses = given.addresses
+        instance.static_ports = tuple(sorted({*given.static_ports, *instance.static_ports}))
+        instance.detail = trouble
         if allocation.status == "failed":
             return instance.ended("failed", trouble or "its allocation failed")
         if is_batch and allocation.status == "complete" and allocation.has_finished(mains):
@@ -132,7 +126,7 @@ class Observation:
         if not self.nodes.is_up(allocation.node_id):
             return instance.ended("lost", "its node is down or gone")
         if not allocation.is_live:
-            return instance.ended("lost", f"its allocation was stopped: {allocation.raw['DesiredDescription']}")
+            return instance.ended("lost", f"its allocation was stopped: {allocation.desired_description}")
         return instance
 
     def delegated_instances(self, records: Iterable[JobEntry]) -> list[Instance]:
@@ -187,23 +181,16 @@ class Observation:
         yield from _unseen(collected, sorted((self.nodes.ids.keys() & group.ran_on) - shown), COLLECTED)
         latest: dict[str, Instance] = {}
         counted, is_service = set[str](), delegated.type == "service"
-        replaced = {one.raw["NextAllocation"]: one for one in found if one.raw.get("NextAllocation")}
+        replaced = {one.next_allocation: one for one in found if one.next_allocation}
         for allocation in found:
             index = self.nodes.names.get(allocation.node_id, "") if is_system else str(allocation.index)
-            is_older = allocation.is_live and allocation.raw["JobVersion"] < (delegated.nomad_version or 0)
+            is_older = allocation.is_live and allocation.job_version < (delegated.nomad_version or 0)
             held = allocation.held_for(blank)
-            one = self._seen(
-                blank.also_holding(held),
-                allocation,
-                allocation.main_tasks,
-                is_batch=is_batch,
-                id=allocation.id,
-                index=index,
-                resources=held,
-                version=OLDER if is_older else group.version,
-                canary=bool((allocation.raw.get("DeploymentStatus") or {}).get("Canary")),
-            )
-            if is_older and delegated.stable and delegated.is_stable(allocation.raw):
+            one = _blank(record.job, name, group).also_holding(held)
+            one.id, one.index, one.resources, one.canary = allocation.id, index, held, allocation.is_canary
+            one.version = OLDER if is_older else group.version
+            one = self._seen(one, allocation, allocation.main_tasks, is_batch=is_batch)
+            if is_older and delegated.stable and delegated.is_stable(allocation):
                 old = delegated.stable.groups[name]
                 one = replace(one, version=old.version, secrets=old.secrets, peak=old.peak, steady=old.steady)
             if allocation.id in replaced:
@@ -235,9 +222,9 @@ class Observation:
         has_ended = stub["Status"] == "dead"
         for name, group in delegated.groups.items():
             blank, found = _blank(job, name, group), self.allocations.get((*key, name), [])
-            replaced = {one.raw["NextAllocation"]: one for one in found if one.raw.get("NextAllocation")}
+            replaced = {one.next_allocation: one for one in found if one.next_allocation}
             for index, last in {one.index: one for one in found}.items():
-                own = replace(blank, id=last.id, index=str(index), node=last.raw["NodeName"], resources=last.resources)
+                own = replace(blank, id=last.id, index=str(index), node=last.node_name, resources=last.resources)
                 one = _after(self._seen(own, last, last.main_tasks, is_batch=True), _failed_before(last, replaced))
                 instances.append(one.ended("failed", one.detail) if has_ended and one.status == "lost" else one)
             if has_ended and not found and name in stub["JobSummary"]["Summary"]:
@@ -275,7 +262,7 @@ def _failed_before(allocation: Allocation, replaced: Mapping[str, Allocation]) -
     """Those that it was rescheduled from, oldest first."""
     found: list[Allocation] = []
     while (earlier := replaced.get(allocation.id)) and earlier.status == "failed":
-        if earlier.raw["JobVersion"] != allocation.raw["JobVersion"]:
+        if earlier.job_version != allocation.job_version:
             break
         found.insert(0, allocation := earlier)
     return found
@@ -301,7 +288,3 @@ def _delegated_edits(delegated: DelegatedJob, live: Json, name: str, others: set
     if name in groups:
         edits += baseline.edits(delegated.baselines.get(name), baseline.of_group(groups[name], with_count=False))
     return edits
-
-
-def _task_names(allocation: Allocation) -> set[str]:
-    return set(allocation.raw["AllocatedResources"]["Tasks"])

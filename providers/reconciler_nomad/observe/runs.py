@@ -49,10 +49,10 @@ class Runs:
             return one
         last = ended[-1]
         one = replace(
-            one, id=last.id, node=self._nodes.names.get(last.node_id) or last.raw["NodeName"], restarts=last.restarts
+            one, id=last.id, node=self._nodes.names.get(last.node_id) or last.node_name, restarts=last.restarts
         )
         one = replace(one, started_at=last.started_at, ended_at=last.ended_at)
-        run = f"its latest run, {last.raw['JobID']},"
+        run = f"its latest run, {last.job_id},"
         if last.status != "complete":
             return one.ended("failed", f"{run} failed: {last.trouble or f'its allocation is {last.status}'}")
         return one.ended("complete", f"{run} {'succeeded' if last.has_finished(last.main_tasks) else 'was stopped'}")

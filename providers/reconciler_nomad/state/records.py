@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from reconciler.plugins import Entry, Instance, Resources, Version, Write
+from reconciler_nomad.api.allocations import Allocation
 from reconciler_nomad.api.jobs import JobKey
 from reconciler_nomad.state.gates import Gate, gate_path
 from reconciler_nomad.state.store import VariableStore, damaged
@@ -104,14 +105,11 @@ class DelegatedJob(BaseModel):
     baselines: dict[str, Baseline] = Field(default_factory=dict)
     """For each group, and under "" for the job's own fields."""
 
-    def is_stable(self, allocation: Mapping[str, Any]) -> bool:
+    def is_stable(self, allocation: Allocation) -> bool:
         """Whether it runs what came before an update that waits at its canaries."""
-        if not (self.stable and allocation["TaskGroup"] in self.stable.groups):
+        if not (self.stable and allocation.group in self.stable.groups) or allocation.is_canary:
             return False
-        is_canary = (allocation.get("DeploymentStatus") or {}).get("Canary")
-        return not is_canary and (self.stable.nomad_version or 0) <= allocation["JobVersion"] < (
-            self.nomad_version or 0
-        )
+        return (self.stable.nomad_version or 0) <= allocation.job_version < (self.nomad_version or 0)
 
 
 class SecretsVariable(BaseModel):

@@ -1,5 +1,8 @@
 """The plan reserves what Nomad reserves, on the nodes that Nomad takes. Only the server is real."""
 
+import json
+
+import msgspec
 import pytest
 
 from providers.nomad.agents import eventually
@@ -29,8 +32,8 @@ def apply_and_compare(shop, server):
     """Each planned node with its size, once Nomad has been seen to agree."""
 
     def allocated():
-        found = [Allocation(one) for one in server.get("allocations", resources="true")]
-        return sorted((one.raw["NodeName"], *one.resources) for one in found)
+        found = msgspec.json.decode(json.dumps(server.get("allocations", resources="true")), type=list[Allocation])
+        return sorted((one.node_name, *one.resources) for one in found)
 
     actions = shop.apply("--no-wait", "--format", "json").json["actions"]
     planned = sorted((one["node"], *(one["resources"][key] for key in ("cpu", "memory", "gpu"))) for one in actions)

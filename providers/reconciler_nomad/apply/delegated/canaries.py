@@ -15,8 +15,8 @@ def stable_groups(nomad: Context, record: JobEntry) -> dict[str, str]:
     delegated = record.delegated
     if not (delegated and delegated.stable):
         return {}
-    old = [one for one in nomad.brief_allocations(record.key) if one.is_live and delegated.is_stable(one.raw)]
-    return {one.group: one.id for one in sorted(old, key=lambda one: one.raw["JobVersion"])}
+    old = [one for one in nomad.brief_allocations(record.key) if one.is_live and delegated.is_stable(one)]
+    return {one.group: one.id for one in sorted(old, key=lambda one: one.job_version)}
 
 
 def forget_stable_if_gone(nomad: Context, record: JobEntry) -> None:

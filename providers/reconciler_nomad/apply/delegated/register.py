@@ -46,9 +46,9 @@ def reschedule_failed(nomad: Context, record: JobEntry) -> None:
     nomad.fence.check()
     nomad.jobs.evaluate(record.key)
     for one in nomad.allocations_of(record.key):
-        is_marked = (one.raw.get("DesiredTransition") or {}).get("ForceReschedule")
+        is_marked = one.desired_transition.force_reschedule
         if one.status == "failed" and one.is_counted and not is_marked:
-            raise ProviderError(f"Nomad runs {one.raw['Name']} again only if its group's ReschedulePolicy allows a try")
+            raise ProviderError(f"Nomad runs {one.name} again only if its group's ReschedulePolicy allows a try")
 
 
 def take_baseline(record: JobEntry, live: Json) -> None:

@@ -64,7 +64,7 @@ def _additions_in_gaps(nomad: Context, record: JobEntry) -> list[Allocation]:
     """The newest allocations beyond each group's earlier count, unless they have its highest indexes."""
     assert record.undo
     counted = [one for one in nomad.brief_allocations(record.key) if one.is_counted]
-    counted.sort(key=lambda one: (one.raw["CreateIndex"], one.index))
+    counted.sort(key=lambda one: (one.create_index, one.index))
     found = []
     for name, group in groups_of(record.undo.nomad_job).items():
         own = [one for one in counted if one.group == name]
@@ -118,7 +118,7 @@ def _with_count(group: Json, count: int) -> Json:
 def _stop_allocations(nomad: Context, record: JobEntry, ids: list[str]) -> None:
     def still_wanted() -> str | None:
         left = (one for one in nomad.allocations_of(record.key) if one.is_live and one.id in ids)
-        return next((f"Nomad to stop {one.raw['Name']}" for one in left), None)
+        return next((f"Nomad to stop {one.name}" for one in left), None)
 
     for key in ids:
         nomad.fence.check()

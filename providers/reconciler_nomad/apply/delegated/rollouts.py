@@ -30,7 +30,7 @@ def _on_every_node(nomad: Context, record: JobEntry) -> Rollout:
         return rollout
     evaluations = nomad.jobs.evaluations(key)
     looked_at = max((one["CreateIndex"] for one in evaluations), default=0)
-    if any(not one.holds_room and one.raw["ModifyIndex"] > looked_at for one in nomad.allocations_of(key)):
+    if any(not one.holds_room and one.modify_index > looked_at for one in nomad.allocations_of(key)):
         nomad.jobs.evaluate(key)
         return Rollout("running", "Nomad is scheduling it")
     return rollout
@@ -43,8 +43,8 @@ def _rollout(nomad: Context, record: JobEntry) -> Rollout:
     if nomad.jobs.is_being_scheduled(key):
         return Rollout("running", "Nomad is scheduling it")
     found = nomad.allocations_of(key)
-    current = [one for one in found if one.raw["JobVersion"] >= (delegated.nomad_version or 0) and one.is_wanted]
-    newer = [one for one in found if one.raw["JobVersion"] >= (delegated.nomad_version or 0)]
+    current = [one for one in found if one.job_version >= (delegated.nomad_version or 0) and one.is_wanted]
+    newer = [one for one in found if one.job_version >= (delegated.nomad_version or 0)]
     trouble = next((one.trouble for one in newer if one.trouble), "")
     version = delegated.nomad_version if delegated.last_version is None else delegated.last_version
     deployment = nomad.client.get(key.path("/deployment"), namespace=key.namespace)
@@ -115,11 +115,11 @@ def _by_allocations(
     for one in current:
         if is_batch and one.has_started(one.main_tasks):
             continue
-        verdict = (one.raw.get("DeploymentStatus") or {}).get("Healthy")
-        if (one.status == "failed" and not one.raw.get("NextAllocation")) or verdict is False:
-            return Rollout("failed", one.trouble or f"{one.raw['Name']} is unhealthy")
+        verdict = one.deployment_status.healthy if one.deployment_status else None
+        if (one.status == "failed" and not one.next_allocation) or verdict is False:
+            return Rollout("failed", one.trouble or f"{one.name} is unhealthy")
         if one.is_live and not (verdict if is_deployed else one.runs(one.main_tasks)):
-            return Rollout("running", one.trouble or f"{one.raw['Name']} is starting", progress=len(current))
+            return Rollout("running", one.trouble or f"{one.name} is starting", progress=len(current))
     if any(one.holds_room and one not in current and not (queued and one.is_wanted) for one in found):
         return Rollout("running", "old allocations are being replaced", progress=len(current))
     return Rollout("successful")

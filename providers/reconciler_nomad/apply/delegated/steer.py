@@ -159,7 +159,7 @@ def _refuse_shortfall(
     nomad: Context, record: JobEntry, submission: Submission, wanted: Mapping[str, Counter[str]]
 ) -> None:
     def is_placed(one: Allocation) -> bool:
-        return one.is_live or (one.is_counted and one.raw["JobVersion"] >= (delegated.nomad_version or 0))
+        return one.is_live or (one.is_counted and one.job_version >= (delegated.nomad_version or 0))
 
     assert record.delegated
     delegated = record.delegated

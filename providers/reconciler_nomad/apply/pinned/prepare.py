@@ -88,7 +88,7 @@ def _refuse_taken_ports(nomad: Context, placements: Sequence[Placement]) -> None
     for allocation in list_allocations(nomad.client) if wanted else ():
         for _, port in allocation.ports.values() if allocation.holds_room else ():
             placement = wanted.get((allocation.node_id, port))
-            if placement and allocation.raw["TaskGroup"] != group_name(placement):
+            if placement and allocation.group != group_name(placement):
                 raise UnplaceableError(placement.name, f"port {port} is taken on {placement.node}")
 
 

@@ -36,7 +36,7 @@ def remove_groups(nomad: Context, subjects: Iterable[tuple[JobEntry, str, str]])
         edit_shard(nomad.jobs, records[subject[0]], subject[1], lambda live: without_groups(live, leaving[subject]))
 
     def is_leaving(allocation: Allocation) -> bool:
-        return (allocation.raw["JobID"], allocation.raw["TaskGroup"]) in everyone
+        return (allocation.job_id, allocation.group) in everyone
 
     records: dict[str, JobEntry] = {}
     leaving: dict[tuple[str, str], set[str]] = defaultdict(set)
