@@ -116,8 +116,8 @@ class NomadProvider:
         stored = nomad.records.store.read("")
         with ThreadPoolExecutor() as pool:
             allocations = pool.submit(list_allocations, nomad.client)
-            nodes, listed = pool.submit(nomad.nodes, fresh=True), pool.submit(nomad.jobs.listed)
-            blind_spots = pool.submit(self._blind_spots)
+            nodes = pool.submit(lambda: nomad.nodes(fresh=True).allocation_limits)  # both are kept
+            listed, blind_spots = pool.submit(nomad.jobs.listed), pool.submit(self._blind_spots)
             records = nomad.records.parse(stored)
         nodes.result()
         observed = Observation.of(nomad, allocations.result())

@@ -20,6 +20,7 @@ from reconciler_nomad.api.jobs import JobKey
 
 # Beyond this many jobs or nodes, reading every allocation is cheaper for the server than a filter.
 _MOST_TO_FILTER = 20
+_HOLDING_ROOM = ("pending", "running")
 _FAILURES = ("Terminated", "Driver Failure", "Setup Failure", "Failed Validation")
 
 GroupKey = tuple[str, str, str]
@@ -69,6 +70,7 @@ class DesiredTransition(Struct, rename="pascal", frozen=True):
 
 
 _UNREPORTED = TaskState()
+_RESTARTS = attrgetter("restarts")
 
 
 class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
@@ -114,7 +116,7 @@ class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
     @property
     def holds_room(self) -> bool:
         """A stopped allocation holds its room until its client reports it dead."""
-        return self.status in ("pending", "running")
+        return self.status in _HOLDING_ROOM
 
     @property
     def is_wanted(self) -> bool:
@@ -122,7 +124,7 @@ class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
 
     @property
     def is_live(self) -> bool:
-        return self.holds_room and self.is_wanted
+        return self.desired_status == "run" and self.status in _HOLDING_ROOM
 
     @property
     def is_counted(self) -> bool:
@@ -154,7 +156,7 @@ class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
 
     @property
     def restarts(self) -> int:
-        return sum(task.restarts for task in self.tasks.values())
+        return sum(map(_RESTARTS, self.tasks.values()))
 
     @property
     def started_at(self) -> float | None:
@@ -197,14 +199,13 @@ class Allocation(Struct, rename="pascal", kw_only=True, dict=True):
     @property
     def trouble(self) -> str:
         """The latest event that explains a failure or a restart."""
-        events = [
-            (event.time, f"task {name}: {event.display_message}")
-            for name, task in self.tasks.items()
-            if task.failed or (task.restarts and task.state != "running")
-            for event in task.events or ()
-            if event.type in _FAILURES or (event.fails_task and event.type != "Not Restarting")
-        ]
-        return max(events)[1] if events else ""
+        latest = 0, ""
+        for name, task in self.tasks.items():
+            if task.failed or (task.restarts and task.state != "running"):
+                for event in task.events or ():
+                    if event.type in _FAILURES or (event.fails_task and event.type != "Not Restarting"):
+                        latest = max(latest, (event.time, f"task {name}: {event.display_message}"))
+        return latest[1]
 
 
 def list_allocations(client: Client, jobs: Collection[str] | None = None) -> list[Allocation]:

@@ -15,12 +15,13 @@ class Nodes:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.listed = {node["ID"]: node for node in client.every("nodes", resources="true")}
+        self._up = {key for key, node in self.listed.items() if status_of(node) != "down"}
         # Nomad's node names need not be unique. A machine that has rejoined keeps its name, and its ghost does not.
         uses = Counter(node["Name"] for node in self.listed.values())
-        uses_up = Counter(node["Name"] for node in self.listed.values() if status_of(node) != "down")
+        uses_up = Counter(self.listed[key]["Name"] for key in self._up)
         self.names: dict[str, str] = {
             key: name
-            if uses[name := node["Name"]] == 1 or (uses_up[name] == 1 and status_of(node) != "down")
+            if uses[name := node["Name"]] == 1 or (uses_up[name] == 1 and key in self._up)
             else f"{name}-{key[:8]}"
             for key, node in self.listed.items()
         }
@@ -33,7 +34,7 @@ class Nodes:
         return {key: key[:_SHORT_ID] if starts[key[:_SHORT_ID]] == 1 else key for key in self.listed}
 
     def is_up(self, node_id: str) -> bool:
-        return node_id in self.listed and status_of(self.listed[node_id]) != "down"
+        return node_id in self._up
 
     @cached_property
     def allocation_limits(self) -> dict[str, int]:

@@ -6,8 +6,7 @@ An apply makes a request for each instance, and httpx takes about twice the CPU 
 import socket
 import ssl
 from collections.abc import Mapping
-from http.cookiejar import CookieJar
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 from urllib.request import Request
 
@@ -17,6 +16,9 @@ from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
 from reconciler.plugins import ProviderError, proxy_for
 from reconciler_nomad.api.access import Server
+
+if TYPE_CHECKING:
+    from http.cookiejar import CookieJar
 
 _CONNECT_SECONDS = 10
 # By default, Nomad takes 100 from one address.
@@ -42,19 +44,28 @@ class Transport:
     def __init__(self, server: Server, answer_seconds: float) -> None:
         self._origin = server.origin
         self._pool = _pool_for(server, urllib3.Timeout(connect=_CONNECT_SECONDS, read=answer_seconds))
-        self._cookies = CookieJar()  # a load balancer may use one to keep us with one server
+        self._cookies: CookieJar | None = None
 
     def exchange(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> Response:
         """Raise OSError if no whole response comes."""
-        request = Request(self._origin + target)
-        self._cookies.add_cookie_header(request)
-        sent = {**headers, **request.unredirected_hdrs}
+        url = self._origin + target
+        if self._cookies:
+            self._cookies.add_cookie_header(request := Request(url))
+            headers = {**headers, **request.unredirected_hdrs}
         try:
-            response = self._pool.urlopen(method, request.full_url, redirect=False, body=body, headers=sent)
+            response = self._pool.urlopen(method, url, redirect=False, body=body, headers=headers)
         except HTTPError as error:
             raise OSError(_reason(error)) from error
-        self._cookies.extract_cookies(response, request)  # type: ignore[arg-type]  # it has the `info()` that is used
+        if "Set-Cookie" in response.headers:
+            self._keep_cookies(url, response)
         return Response(response.status, response.headers, response.data)
+
+    def _keep_cookies(self, url: str, response: Any) -> None:
+        """Nomad sets none, but a load balancer may, to keep us with one server."""
+        from http.cookiejar import CookieJar
+
+        self._cookies = self._cookies or CookieJar()
+        self._cookies.extract_cookies(response, Request(url))
 
     def close(self) -> None:
         self._pool.connection_from_url(self._origin).close()  # `clear` leaves that to the garbage collector

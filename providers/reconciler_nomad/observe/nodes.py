@@ -16,20 +16,27 @@ def describe_nodes(nodes: Nodes, allocations: Iterable[Allocation], ours: Iterab
     ports: dict[str, set[int]] = defaultdict(set)
     for allocation in allocations:
         if allocation.holds_room:
-            used[allocation.node_id].append(allocation.resources)
-            if held := allocation.ports:
-                ports[allocation.node_id].update(port for _, port in held.values())
+            given = allocation.allotment
+            used[allocation.node_id].append(given.resources)
+            if given.ports:
+                ports[allocation.node_id].update(port for _, port in given.ports.values())
     for instance in ours:
         if instance.is_live:
             key = nodes.ids[instance.node]
             owned[key].append(instance.resources)
-            ports[key].difference_update(instance.static_ports)
-    foreign = {key: added_up(sizes).minus(added_up(owned[key])).at_least(Resources()) for key, sizes in used.items()}
+            if instance.static_ports:
+                ports[key].difference_update(instance.static_ports)
     slots = {key: max(0, most - len(used[key]) + len(owned[key])) for key, most in nodes.allocation_limits.items()}
     return tuple(
-        _node(nodes, node, foreign.get(key, Resources()), ports[key], slots.get(key))
+        _node(nodes, node, _beyond(used[key], owned[key]), ports[key], slots.get(key))
         for key, node in nodes.listed.items()
     )
+
+
+def _beyond(used: list[Resources], owned: list[Resources]) -> Resources:
+    if sorted(used) == sorted(owned):  # usual, and quicker than adding them up
+        return Resources()
+    return added_up(used).minus(added_up(owned)).at_least(Resources())
 
 
 def foreign_use(
@@ -45,25 +52,23 @@ def foreign_use(
 
 def _node(nodes: Nodes, node: Json, foreign: Resources, ports: set[int], slots: int | None) -> Node:
     has, kept = node.get("NodeResources") or {}, node.get("ReservedResources") or {}
-    devices = has.get("Devices") or ()
-    gpus = [device for device in devices if kind_of(name_of(device)) == GPU_DEVICE]
-    healthy = added_up(device_size(name_of(one), sum(unit["Healthy"] for unit in one["Instances"])) for one in devices)
-    # Where a kind has one model, the count of the kind says it all. Ours that take any model would seem foreign.
-    kinds = Counter(kind_of(name) for name in set(map(name_of, devices)))
-    foreign = foreign.only(
-        foreign.others.keys() - {name for name in models(foreign.others) if kinds[kind_of(name)] < 2}
-    )
+    devices, capacity = has.get("Devices") or (), _cpu_and_memory(has).minus(_cpu_and_memory(kept))
+    gpu_models = set[str]()
+    for device in devices:
+        capacity = capacity.plus(device_size(name_of(device), sum(unit["Healthy"] for unit in device["Instances"])))
+        if kind_of(name_of(device)) == GPU_DEVICE:
+            gpu_models.add(device["Name"])
     drivers = (node.get("Drivers") or {}).items()
     topology = (has.get("Processors") or {}).get("Topology") or {}
     cores = [core for core in topology.get("Cores") or () if not core["Disable"]]
     return Node(
         name=nodes.names[node["ID"]],
-        capacity=_cpu_and_memory(has).minus(_cpu_and_memory(kept)).plus(healthy),
+        capacity=capacity,
         status=status_of(node),
         pool=node["NodePool"],
         datacenter=node["Datacenter"],
         node_class=node["NodeClass"],
-        gpu_model=gpus[0]["Name"] if len({device["Name"] for device in gpus}) == 1 else "",
+        gpu_model=gpu_models.pop() if len(gpu_models) == 1 else "",
         meta=OnDemand(lambda: nodes.details[node["ID"]].get("Meta") or {}),
         attributes=OnDemand(lambda: nodes.details[node["ID"]].get("Attributes") or {}),
         drivers=frozenset(name for name, driver in drivers if driver["Detected"] and driver["Healthy"]),
@@ -72,9 +77,15 @@ def _node(nodes: Nodes, node: Json, foreign: Resources, ports: set[int], slots: 
         networks=frozenset(_networks(has)),
         cores=len(cores),
         core_cpu=max((core["BaseSpeed"] or core["MaxSpeed"] or core["GuessSpeed"] for core in cores), default=0),
-        foreign=foreign,
+        foreign=_without_sole_models(foreign, devices) if foreign.others else foreign,
         foreign_ports=frozenset(ports | _port_ranges((kept.get("Networks") or {}).get("ReservedHostPorts", ""))),
     )
+
+
+def _without_sole_models(size: Resources, devices: Iterable[Json]) -> Resources:
+    """Where a kind has one model, the count of the kind says it all. Ours that take any model would seem foreign."""
+    kinds = Counter(kind_of(name) for name in set(map(name_of, devices)))
+    return size.only(size.others.keys() - {name for name in models(size.others) if kinds[kind_of(name)] < 2})
 
 
 def _networks(resources: Json) -> Iterator[str]:

@@ -18,6 +18,7 @@ from reconciler_nomad.state.records import DelegatedGroup, DelegatedJob, Instanc
 COLLECTED = "Nomad no longer has it, so how it ended is not known"
 
 OLDER = Version("", "", "")
+_NOTHING = Resources()
 
 
 @dataclass
@@ -117,7 +118,8 @@ class Observation:
         instance.started_at, instance.ended_at = allocation.started_at, allocation.ended_at
         instance.last_failure = allocation.last_failure if instance.restarts else ""
         instance.addresses = given.addresses
-        instance.static_ports = tuple(sorted({*given.static_ports, *instance.static_ports}))
+        if given.static_ports or instance.static_ports:
+            instance.static_ports = tuple(sorted({*given.static_ports, *instance.static_ports}))
         instance.detail = trouble
         if allocation.status == "failed":
             return instance.ended("failed", trouble or "its allocation failed")
@@ -177,37 +179,32 @@ class Observation:
         if delegated.type == "batch" and not (delegated.is_launcher or stub):
             yield from _unseen(collected, map(str, range(group.count)), COLLECTED)
             return
-        shown = {self.nodes.names.get(one.node_id) for one in found}
-        yield from _unseen(collected, sorted((self.nodes.ids.keys() & group.ran_on) - shown), COLLECTED)
+        if group.ran_on:
+            shown = {self.nodes.names.get(one.node_id) for one in found}
+            yield from _unseen(collected, sorted((self.nodes.ids.keys() & group.ran_on) - shown), COLLECTED)
         latest: dict[str, Instance] = {}
-        counted, is_service = set[str](), delegated.type == "service"
+        is_service = delegated.type == "service"
+        counted = {one.id for one in found if one.is_counted}
         replaced = {one.next_allocation: one for one in found if one.next_allocation}
         for allocation in found:
-            index = self.nodes.names.get(allocation.node_id, "") if is_system else str(allocation.index)
-            is_older = allocation.is_live and allocation.job_version < (delegated.nomad_version or 0)
-            held = allocation.held_for(blank)
-            one = _blank(record.job, name, group).also_holding(held)
-            one.id, one.index, one.resources, one.canary = allocation.id, index, held, allocation.is_canary
-            one.version = OLDER if is_older else group.version
+            one = _given(record.job, delegated, allocation, allocation.held_for(blank))
+            one.index = self.nodes.names.get(allocation.node_id, "") if is_system else str(allocation.index)
             one = self._seen(one, allocation, allocation.main_tasks, is_batch=is_batch)
-            if is_older and delegated.stable and delegated.is_stable(allocation):
-                old = delegated.stable.groups[name]
-                one = replace(one, version=old.version, secrets=old.secrets, peak=old.peak, steady=old.steady)
             if allocation.id in replaced:
                 attempts = _failed_before(allocation, replaced)
                 one = _after(one, attempts) if is_batch else replace(_after(one, attempts), started_at=one.started_at)
             if delegated.is_gang and one.is_live and allocation.id not in (delegated.members or ()):
                 one = one.ended("lost", "it waits at its gate, and only an apply may start it")
-            if allocation.is_counted:
-                counted.add(one.id)
-            if index in latest and (latest[index].is_live or (is_service and latest[index].id in counted)):
-                yield latest[index]  # a canary, or a move under way
-            latest[index] = one
-        for one in latest.values():
-            is_wanted = one.node in self.nodes.ids if is_system else int(one.index) < group.count
-            is_wanted = one.id in counted if is_service else is_wanted  # its indexes may have gaps
-            if one.is_live or (one.status != "lost" and is_wanted and (is_batch or not is_system)):
-                yield one
+            if (earlier := latest.get(one.index)) and (earlier.is_live or (is_service and earlier.id in counted)):
+                yield earlier  # a canary, or a move under way
+            latest[one.index] = one
+
+        def is_wanted(one: Instance) -> bool:
+            if is_system:
+                return is_batch and one.node in self.nodes.ids
+            return one.id in counted if is_service else int(one.index) < group.count  # its indexes may have gaps
+
+        yield from (one for one in latest.values() if one.is_live or (one.status != "lost" and is_wanted(one)))
 
     def launches(self, record: JobEntry) -> Launches | None:
         if not (record.delegated and record.delegated.is_periodic):
@@ -249,13 +246,25 @@ def _blank(job: str, name: str, group: DelegatedGroup) -> Instance:
         node="",
         version=group.version,
         status="complete",
-        resources=Resources(),
+        resources=_NOTHING,
         peak=group.peak,
         steady=group.steady,
         static_ports=group.static_ports,
         secrets=group.secrets,
         exact=False,
     )
+
+
+def _given(job: str, delegated: DelegatedJob, allocation: Allocation, held: Resources) -> Instance:
+    """A new instance, with the version that the allocation runs."""
+    one = _blank(job, allocation.group, delegated.groups[allocation.group]).also_holding(held)
+    one.id, one.resources, one.canary = allocation.id, held, allocation.is_canary
+    if allocation.job_version < (delegated.nomad_version or 0) and allocation.is_live:
+        one.version = OLDER
+        if delegated.stable and delegated.is_stable(allocation):
+            old = delegated.stable.groups[allocation.group]
+            one.version, one.secrets, one.peak, one.steady = old.version, old.secrets, old.peak, old.steady
+    return one
 
 
 def _failed_before(allocation: Allocation, replaced: Mapping[str, Allocation]) -> list[Allocation]:
