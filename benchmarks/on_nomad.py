@@ -10,7 +10,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks.native_nomad import CONNECTIONS, NomadServer, native_job, nomad_server
-from benchmarks.process import RECONCILER, measure
+from benchmarks.process import RECONCILER, Cost, measure
 from benchmarks.rigs import nomad_obstacle
 from benchmarks.section import Options, Row, verdict
 from benchmarks.workload import job
@@ -62,11 +62,24 @@ def nomad(options: Options) -> Iterator[Row]:
             seconds = cost.wall_seconds + server.await_scheduler()
             _all_placed(server, len(sizes))
             yield f"`apply`, {placement}", instances, *_compared(seconds, "native submission", native, 2)
-            (urls := folder / "urls.json").write_text(json.dumps(_read_by_drift(folder)))
-            reader = [sys.executable, "-c", _BARE_READ, server.address, str(urls)]
-            bare = min(measure([*reader, encoding], options.runs)[0].wall_seconds for encoding in ("identity", "gzip"))
-            seconds = measure([*RECONCILER, "-C", scratch, "drift"], options.runs)[0].wall_seconds
-            yield f"`drift`, {placement}", instances, *_compared(seconds, "reading the same URLs", bare, 2)
+            drift, bare = _drift_and_bare_read(server, folder, options.runs)
+            for clock, ours, theirs in (
+                ("CPU", drift.cpu_seconds, bare.cpu_seconds),
+                ("wall", drift.wall_seconds, bare.wall_seconds),
+            ):
+                command = f"`drift`, {placement}, {clock} time"
+                yield command, instances, *_compared(ours, "reading the same URLs", theirs, 2)
+
+
+def _drift_and_bare_read(server: NomadServer, folder: Path, runs: int) -> tuple[Cost, Cost]:
+    """The least that each has cost. They take turns, so that both meet the same load on the machine."""
+    (urls := folder / "urls.json").write_text(json.dumps(_read_by_drift(folder)))
+    reader = [sys.executable, "-c", _BARE_READ, server.address, str(urls)]
+    drifts, reads = [], list[Cost]()
+    for _ in range(runs):
+        drifts.append(measure([*RECONCILER, "-C", str(folder), "drift"], 1)[0])
+        reads += (measure([*reader, encoding], 1)[0] for encoding in ("identity", "gzip"))
+    return Cost(*map(min, zip(*drifts, strict=True))), Cost(*map(min, zip(*reads, strict=True)))
 
 
 def _compared(seconds: float, other: str, other_seconds: float, target: float) -> Row:
