@@ -14,6 +14,7 @@ import pytest
 
 from reconciler.plugins import ConflictError, ProviderError, proxy_for
 from reconciler_nomad.api.access import access_to
+from reconciler_nomad.api.allocations import list_allocations
 from reconciler_nomad.api.client import Client
 from reconciler_nomad.api.jobs import JobKey, Jobs
 from reconciler_nomad.api.variables import Variables
@@ -118,6 +119,11 @@ def test_a_conflict_does_not_show_the_variable(answering):
 def test_a_page_that_is_not_nomads_is_an_error(answering):
     with pytest.raises(ProviderError, match="is that address Nomad's"):
         answering((200, "<html>")).get("jobs")
+
+
+def test_an_allocation_of_another_shape_is_an_error_that_names_the_field(answering):
+    with pytest.raises(ProviderError, match=r"/v1/allocations is not as Nomad gives it: .*\[0\]\.NodeID"):
+        list_allocations(answering((200, [{"NodeID": 1}])))
 
 
 def test_only_lists_are_asked_for_compressed(answering):
