@@ -1,9 +1,9 @@
 """Our instances, from the records and from what Nomad shows now."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from reconciler.plugins import Instance, Launch, Launches, Resources, Version
 from reconciler_nomad.api.allocations import Allocation, GroupKey, by_group, failing_check, list_allocations
@@ -18,6 +18,7 @@ from reconciler_nomad.state.records import DelegatedGroup, DelegatedJob, Instanc
 COLLECTED = "Nomad no longer has it, so how it ended is not known"
 
 OLDER = Version("", "", "")
+_NOTHING = Resources()
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Observation:
         allocation = found[-1]
         if entry.allocation not in (None, allocation.id):
             return instance.ended("lost", "its allocation is gone, and only an apply may start it again")
-        instance = instance.also_holding(allocation.held_for(instance))
+        instance = replace(instance).also_holding(allocation.held_for(instance))
         instance = self._seen(instance, allocation, entry.main_tasks, is_batch=entry.is_batch)
         if entry.is_batch and len(found) > 1:
             instance = _after(instance, found[:-1])
@@ -103,28 +104,23 @@ class Observation:
         if entry.released:
             return replace(instance, resources=instance.steady)
         can_release = bool(entry.ballast or entry.successor)
-        if can_release and allocation.has_finished(set(entry.prestart_tasks) & _task_names(allocation)):
+        if can_release and allocation.has_finished({*entry.prestart_tasks} & {*allocation.allotment.tasks}):
             return replace(instance, releasable=True)
         return instance
 
-    def _seen(
-        self, instance: Instance, allocation: Allocation, mains: list[str], *, is_batch: bool, **changes: Any
-    ) -> Instance:
-        started, trouble = allocation.has_started(mains), allocation.trouble
-        instance = replace(
-            instance,
-            node=self.nodes.names.get(allocation.node_id, instance.node),
-            status="running" if started else "starting",
-            healthy=started if is_batch else allocation.runs(mains) and not trouble,
-            restarts=(restarts := allocation.restarts),
-            started_at=allocation.started_at,
-            ended_at=allocation.ended_at,
-            last_failure=allocation.last_failure if restarts else "",
-            addresses=allocation.addresses,
-            static_ports=tuple(sorted(allocation.static_ports.union(instance.static_ports))),
-            detail=trouble,
-            **changes,
-        )
+    def _seen(self, instance: Instance, allocation: Allocation, mains: Sequence[str], *, is_batch: bool) -> Instance:
+        """Fills in `instance`, which must be a new one: a copy of each would take longer than all the rest."""
+        started, trouble, given = allocation.has_started(mains), allocation.trouble, allocation.allotment
+        instance.node = self.nodes.names.get(allocation.node_id, instance.node)
+        instance.status = "running" if started else "starting"
+        instance.healthy = started if is_batch else allocation.runs(mains) and not trouble
+        instance.restarts = allocation.restarts
+        instance.started_at, instance.ended_at = allocation.started_at, allocation.ended_at
+        instance.last_failure = allocation.last_failure if instance.restarts else ""
+        instance.addresses = given.addresses
+        if given.static_ports or instance.static_ports:
+            instance.static_ports = tuple(sorted({*given.static_ports, *instance.static_ports}))
+        instance.detail = trouble
         if allocation.status == "failed":
             return instance.ended("failed", trouble or "its allocation failed")
         if is_batch and allocation.status == "complete" and allocation.has_finished(mains):
@@ -132,7 +128,7 @@ class Observation:
         if not self.nodes.is_up(allocation.node_id):
             return instance.ended("lost", "its node is down or gone")
         if not allocation.is_live:
-            return instance.ended("lost", f"its allocation was stopped: {allocation.raw['DesiredDescription']}")
+            return instance.ended("lost", f"its allocation was stopped: {allocation.desired_description}")
         return instance
 
     def delegated_instances(self, records: Iterable[JobEntry]) -> list[Instance]:
@@ -183,44 +179,32 @@ class Observation:
         if delegated.type == "batch" and not (delegated.is_launcher or stub):
             yield from _unseen(collected, map(str, range(group.count)), COLLECTED)
             return
-        shown = {self.nodes.names.get(one.node_id) for one in found}
-        yield from _unseen(collected, sorted((self.nodes.ids.keys() & group.ran_on) - shown), COLLECTED)
+        if group.ran_on:
+            shown = {self.nodes.names.get(one.node_id) for one in found}
+            yield from _unseen(collected, sorted((self.nodes.ids.keys() & group.ran_on) - shown), COLLECTED)
         latest: dict[str, Instance] = {}
-        counted, is_service = set[str](), delegated.type == "service"
-        replaced = {one.raw["NextAllocation"]: one for one in found if one.raw.get("NextAllocation")}
+        is_service = delegated.type == "service"
+        counted = {one.id for one in found if one.is_counted}
+        replaced = {one.next_allocation: one for one in found if one.next_allocation}
         for allocation in found:
-            index = self.nodes.names.get(allocation.node_id, "") if is_system else str(allocation.index)
-            is_older = allocation.is_live and allocation.raw["JobVersion"] < (delegated.nomad_version or 0)
-            held = allocation.held_for(blank)
-            one = self._seen(
-                blank.also_holding(held),
-                allocation,
-                allocation.main_tasks,
-                is_batch=is_batch,
-                id=allocation.id,
-                index=index,
-                resources=held,
-                version=OLDER if is_older else group.version,
-                canary=bool((allocation.raw.get("DeploymentStatus") or {}).get("Canary")),
-            )
-            if is_older and delegated.stable and delegated.is_stable(allocation.raw):
-                old = delegated.stable.groups[name]
-                one = replace(one, version=old.version, secrets=old.secrets, peak=old.peak, steady=old.steady)
+            one = _given(record.job, delegated, allocation, allocation.held_for(blank))
+            one.index = self.nodes.names.get(allocation.node_id, "") if is_system else str(allocation.index)
+            one = self._seen(one, allocation, allocation.main_tasks, is_batch=is_batch)
             if allocation.id in replaced:
                 attempts = _failed_before(allocation, replaced)
                 one = _after(one, attempts) if is_batch else replace(_after(one, attempts), started_at=one.started_at)
             if delegated.is_gang and one.is_live and allocation.id not in (delegated.members or ()):
                 one = one.ended("lost", "it waits at its gate, and only an apply may start it")
-            if allocation.is_counted:
-                counted.add(one.id)
-            if index in latest and (latest[index].is_live or (is_service and latest[index].id in counted)):
-                yield latest[index]  # a canary, or a move under way
-            latest[index] = one
-        for one in latest.values():
-            is_wanted = one.node in self.nodes.ids if is_system else int(one.index) < group.count
-            is_wanted = one.id in counted if is_service else is_wanted  # its indexes may have gaps
-            if one.is_live or (one.status != "lost" and is_wanted and (is_batch or not is_system)):
-                yield one
+            if (earlier := latest.get(one.index)) and (earlier.is_live or (is_service and earlier.id in counted)):
+                yield earlier  # a canary, or a move under way
+            latest[one.index] = one
+
+        def is_wanted(one: Instance) -> bool:
+            if is_system:
+                return is_batch and one.node in self.nodes.ids
+            return one.id in counted if is_service else int(one.index) < group.count  # its indexes may have gaps
+
+        yield from (one for one in latest.values() if one.is_live or (one.status != "lost" and is_wanted(one)))
 
     def launches(self, record: JobEntry) -> Launches | None:
         if not (record.delegated and record.delegated.is_periodic):
@@ -235,9 +219,9 @@ class Observation:
         has_ended = stub["Status"] == "dead"
         for name, group in delegated.groups.items():
             blank, found = _blank(job, name, group), self.allocations.get((*key, name), [])
-            replaced = {one.raw["NextAllocation"]: one for one in found if one.raw.get("NextAllocation")}
+            replaced = {one.next_allocation: one for one in found if one.next_allocation}
             for index, last in {one.index: one for one in found}.items():
-                own = replace(blank, id=last.id, index=str(index), node=last.raw["NodeName"], resources=last.resources)
+                own = replace(blank, id=last.id, index=str(index), node=last.node_name, resources=last.resources)
                 one = _after(self._seen(own, last, last.main_tasks, is_batch=True), _failed_before(last, replaced))
                 instances.append(one.ended("failed", one.detail) if has_ended and one.status == "lost" else one)
             if has_ended and not found and name in stub["JobSummary"]["Summary"]:
@@ -262,7 +246,7 @@ def _blank(job: str, name: str, group: DelegatedGroup) -> Instance:
         node="",
         version=group.version,
         status="complete",
-        resources=Resources(),
+        resources=_NOTHING,
         peak=group.peak,
         steady=group.steady,
         static_ports=group.static_ports,
@@ -271,11 +255,23 @@ def _blank(job: str, name: str, group: DelegatedGroup) -> Instance:
     )
 
 
+def _given(job: str, delegated: DelegatedJob, allocation: Allocation, held: Resources) -> Instance:
+    """A new instance, with the version that the allocation runs."""
+    one = _blank(job, allocation.group, delegated.groups[allocation.group]).also_holding(held)
+    one.id, one.resources, one.canary = allocation.id, held, allocation.is_canary
+    if allocation.job_version < (delegated.nomad_version or 0) and allocation.is_live:
+        one.version = OLDER
+        if delegated.stable and delegated.is_stable(allocation):
+            old = delegated.stable.groups[allocation.group]
+            one.version, one.secrets, one.peak, one.steady = old.version, old.secrets, old.peak, old.steady
+    return one
+
+
 def _failed_before(allocation: Allocation, replaced: Mapping[str, Allocation]) -> list[Allocation]:
     """Those that it was rescheduled from, oldest first."""
     found: list[Allocation] = []
     while (earlier := replaced.get(allocation.id)) and earlier.status == "failed":
-        if earlier.raw["JobVersion"] != allocation.raw["JobVersion"]:
+        if earlier.job_version != allocation.job_version:
             break
         found.insert(0, allocation := earlier)
     return found
@@ -301,7 +297,3 @@ def _delegated_edits(delegated: DelegatedJob, live: Json, name: str, others: set
     if name in groups:
         edits += baseline.edits(delegated.baselines.get(name), baseline.of_group(groups[name], with_count=False))
     return edits
-
-
-def _task_names(allocation: Allocation) -> set[str]:
-    return set(allocation.raw["AllocatedResources"]["Tasks"])
