@@ -1,6 +1,7 @@
 """A workspace folder to test with, and short ways to write its jobs."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import yaml
 from reconciler import Workspace
 from reconciler.cli import run
 from reconciler.loader.files import WorkspaceFiles
+from reconciler.plugins import Instance
 from reconciler.spec.job import Job
 
 REPOSITORY = Path(__file__).parent.parent
@@ -105,6 +107,15 @@ class SimProject(Project):
 
     def workspace(self) -> Workspace:
         return Workspace(self.root)
+
+    def alter(self, change: Callable[[Instance], Instance | None]) -> None:
+        """Change each instance behind reconciler's back. One for which `change` gives None vanishes."""
+        with self.workspace() as workspace:
+            state = workspace._provider.store
+            state._claimant = next((name for (name,) in state.query("SELECT claimant FROM claims")), None)
+            changed = {one.id: change(one) for one in state.instances_of(state.workspace)}
+            state.remove([key for key, one in changed.items() if one is None])
+            state.edit(changed, lambda one: changed[one.id])
 
     def load(self, **variables: Any) -> list[Job]:
         files = WorkspaceFiles(self.root, variables)

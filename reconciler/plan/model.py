@@ -100,7 +100,7 @@ _WORDS = {
 
 
 # Not frozen only because a frozen one takes several times as long to make, and a plan may have 100,000.
-@dataclass(slots=True, kw_only=True, unsafe_hash=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Action:
     """One thing that is done to one instance, in one wave."""
 

@@ -25,6 +25,10 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    def __eq__(self, other: object) -> bool:
+        """Most comparisons are of a default with itself, for which pydantic would go through every field."""
+        return self is other or super().__eq__(other)
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """pydantic would copy cached properties too, such as the digests of the fields that change."""
         copy = super().model_copy(update=update, deep=deep)

@@ -1,11 +1,11 @@
 """How batch work ended is remembered, and work that did not succeed is never in sync."""
 
-import sqlite3
-from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from reconciler.errors import ProviderError
+from reconciler.plugins import Resources
 from reconciler.workspace.locked import ApplyOptions
 from reconciler.workspace.watch import Backoff
 from reconciler_sim import SimProvider
@@ -15,14 +15,9 @@ ETL = job("etl", type="batch", count=2)
 GANG = job("etl", type="batch", count=2, gang=True, group={"restart": {"attempts": 0}})
 
 
-def in_the_cluster(project, statement):
-    with closing(sqlite3.connect(project.root / ".reconciler" / "sim.db")) as state, state:
-        return state.execute(statement).fetchall()
-
-
-def end(project, status, index="%"):
-    ended = f"json_set(instance, '$.status', '{status}', '$.resources', json('[0, 0, 0]'), '$.detail', 'exit 3')"
-    in_the_cluster(project, f"UPDATE instances SET instance = {ended} WHERE instance ->> 'index' LIKE '{index}'")
+def end(project, status, index=None):
+    ended = {"status": status, "resources": Resources(), "detail": "exit 3"}
+    project.alter(lambda one: replace(one, **ended) if index in (None, one.index) else one)
 
 
 def statuses(project):
@@ -30,7 +25,8 @@ def statuses(project):
 
 
 def stored_outcomes(project):
-    return in_the_cluster(project, "SELECT key FROM entries WHERE key LIKE 'outcomes/%'")
+    with project.workspace() as workspace:
+        return list(workspace._provider.store.read("outcomes/"))
 
 
 @pytest.mark.parametrize("declared", [ETL, GANG], ids=["single", "gang"])
@@ -70,7 +66,7 @@ def test_an_outcome_that_an_apply_has_seen_outlives_the_cluster_s_memory(project
         project.declare(declared, job("web"))
         project.apply(*["--target", "web"] * (seen_by != "apply"))
         project.declare(declared)
-    in_the_cluster(project, "DELETE FROM instances")
+    project.alter(lambda one: None)
     project.apply()
 
     assert (statuses(project), project.is_in_sync()) == (["complete"] * 2, True)
@@ -86,7 +82,7 @@ def test_work_that_ends_during_the_apply_is_recorded_by_it_and_forgotten_with_it
     monkeypatch.setattr(SimProvider, "commit", lambda self, them: commit(self, them) or end(project, "complete"))
     project.declare(ETL)
     project.apply()
-    in_the_cluster(project, "DELETE FROM instances")
+    project.alter(lambda one: None)
     assert statuses(project) == ["complete"] * 2
 
     project.expect(0, "destroy", "--auto-approve")
@@ -97,7 +93,7 @@ def test_work_that_ends_during_the_apply_is_recorded_by_it_and_forgotten_with_it
 def test_an_outcome_that_nobody_saw_is_unknown_and_is_not_run_again(project, declared):
     project.declare(declared)
     project.apply()
-    in_the_cluster(project, "DELETE FROM instances")
+    project.alter(lambda one: None)
 
     assert "nobody saw how 2 of its instances ended" in project.apply().out
     assert statuses(project) == ["unknown"] * 2

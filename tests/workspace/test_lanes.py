@@ -67,8 +67,7 @@ def test_a_broken_gang_is_mended_while_another_job_waits(project, run_watch, slo
     slow["web"] = "starting"
 
     def lose_a_member():
-        with Workspace(project.root) as workspace, workspace._provider.store.transaction() as sql:
-            sql.execute("DELETE FROM instances WHERE rowid = 1")
+        project.alter(lambda one: None if one.name == "default/ring/main[0]" else one)
 
     run_watch(lose_a_member, lambda: None, code=5)
     assert starts == ["ring", "ring", "web 2", "ring"]

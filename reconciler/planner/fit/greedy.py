@@ -175,10 +175,10 @@ class Packer:
         firsts = np.flatnonzero(np.diff(classes[order], prepend=-1))
         ends, samples, best = [*firsts[1:].tolist(), len(nodes)], nodes[firsts], scores[firsts]
         heaps: dict[int, list[tuple[float, int]]] = {}
-        growth = self.scores.growth(group)
+        growth, crowding = self.scores.growth(group), spread.crowding_of(samples)
         chosen: list[int] = []
         while len(chosen) < len(placement.replicas):
-            if best[at := int((best + PREFERENCE * spread.crowding(samples)).argmin())] == inf:
+            if best[at := int((best + PREFERENCE * crowding()).argmin())] == inf:
                 break
             if at not in heaps:
                 span = slice(firsts[at], ends[at])

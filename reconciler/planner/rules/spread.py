@@ -1,7 +1,8 @@
 """How far a group is from the shares that its `spread` rules ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -41,8 +42,12 @@ class SpreadScore:
 
     def crowding(self, nodes: Ints) -> Floats:
         """For each node, the weighted number of instances by which its values are over their shares."""
-        crowding = [rule.excess.take(rule.shares.take(nodes)) for rule in self._rules]
-        return reduce(np.add, crowding) if crowding else np.zeros(len(nodes))
+        return self.crowding_of(nodes)()
+
+    def crowding_of(self, nodes: Ints) -> Callable[[], Floats]:
+        """For asking about the same nodes again and again."""
+        rules = [(rule.excess, rule.shares.take(nodes)) for rule in self._rules] or [(np.zeros(1), nodes * 0)]
+        return lambda: reduce(np.add, starmap(np.ndarray.take, rules))
 
     def classes(self, nodes: Ints) -> Ints:
         """Equal for nodes that are always crowded alike."""

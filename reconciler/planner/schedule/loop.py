@@ -72,7 +72,8 @@ class Scheduler:
         """Go through the tiers. Break off, and return False, when room comes free that an earlier job may want."""
         context = self.context
         context.reservations.clear()
-        context.consolidator.begin_round()
+        if context.consolidates:
+            context.consolidator.begin_round()
         first_waiting: JobState | None = None
         movable: list[Step] = []
         for peers in context.tiers:
@@ -84,7 +85,7 @@ class Scheduler:
             waiting = [job_state for job_state in job_states if job_state.pending]
             first_waiting = first_waiting or next(iter(waiting), None)
             movable += tier.placed
-            if movable and any(map(context.repacker.could_help, waiting)):
+            if movable and waiting and any(map(context.repacker.could_help, waiting)):
                 movable = []  # to move these later could make room that a job which waits has first call on
             if result.freed_capacity and first_waiting:
                 self._cancel_backfill()

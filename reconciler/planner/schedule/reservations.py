@@ -44,6 +44,8 @@ class Reservations:
         self._covered = FreeCapacity(cache(lambda capacity: capacity.free * 0))
         """The part of that which `_covering` will leave behind, and which so need not be kept free."""
         self._covering: set[Allocation] = set()
+        self._kept_free: dict[Capacity, Ints] = {}
+        """A cache of those two together."""
         self._needed_in: dict[Capacity, Floats] = {}
         """For each domain, in how many seconds a waiting job could take it. Only kept if some work has a limit."""
         self._hosts: set[int] = set()
@@ -114,6 +116,7 @@ class Reservations:
             self._covering.add(alloc)
         if assignment:
             self._waiting.append(job_state.id)
+            self._kept_free.clear()
 
     def _by_limits(
         self, job: Job, placements: Sequence[PlacementRequest], assignment: Assignment, ahead: list[Allocation]
@@ -168,5 +171,6 @@ class Reservations:
         return [one for one in ending if one not in self._covering and any(r.capacity in short for r in one.requests)]
 
     def _unreserved(self, capacity: Capacity) -> Ints:
-        reserved: Ints = np.minimum(self._reserved.free(capacity) + self._covered.free(capacity), 0)
-        return self._unclaimed(capacity) + reserved
+        if capacity not in self._kept_free:
+            self._kept_free[capacity] = np.minimum(self._reserved.free(capacity) + self._covered.free(capacity), 0)
+        return self._unclaimed(capacity) + self._kept_free[capacity]

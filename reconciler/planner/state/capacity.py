@@ -86,6 +86,8 @@ class FreeCapacity:
     def __init__(self, source: Callable[[Capacity], Ints] = lambda capacity: capacity.free) -> None:
         self._source = source
         self._changed: dict[Capacity, Ints] = {}
+        self._cells: dict[Capacity, memoryview] = {}
+        """Views of those, as in `Capacity.cells`."""
 
     def copy(self) -> "FreeCapacity":
         """Valid for as long as this room is not changed."""
@@ -119,11 +121,11 @@ class FreeCapacity:
     def fit_count(self, requests: Requests, node: int) -> int:
         count = UNLIMITED
         for capacity, peak, steady in requests:
-            spare = self.free(capacity).item(capacity.domain(node)) - peak
+            spare = self.free(capacity).item(node if capacity.domains is None else capacity.domains[node]) - peak
             if spare < 0:
                 return 0
-            if steady:
-                count = min(count, spare // steady + 1)
+            if steady and (fitting := spare // steady + 1) < count:
+                count = fitting
         return count
 
     def lacking(self, requests: Requests, node: int) -> dict[Domain, int]:
@@ -136,9 +138,10 @@ class FreeCapacity:
 
     def take(self, requests: Requests, node: int, count: int = 1) -> None:
         for capacity, _, steady in requests:
-            if capacity not in self._changed:
-                self._changed[capacity] = self._source(capacity).copy()
-            self._changed[capacity][capacity.domain(node)] -= steady * count
+            if (cells := self._cells.get(capacity)) is None:
+                free = self._changed[capacity] = self.free(capacity).copy()
+                cells = self._cells[capacity] = free.data
+            cells[node if capacity.domains is None else capacity.domains[node]] -= steady * count
 
     def give(self, requests: Requests, node: int) -> None:
         self.take(requests, node, -1)

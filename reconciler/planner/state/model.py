@@ -148,10 +148,9 @@ class FoldedGroup:
     def make_replicas(self) -> Iterator[Replica]:
         info, job_state = self.info, self.info.gang.job_state
         for instance, node in zip(self.instances, self.nodes.tolist(), strict=True):
-            replica = Replica(job_state, info, instance.index, None, None, None, instance)
-            replica.alloc = Allocation(node, self.requests, info.reclaimability, replica, instance)
-            self._allocs.append(replica.alloc)
-            yield replica
+            self._allocs.append(alloc := Allocation(node, self.requests, info.reclaimability, None, instance))
+            alloc.replica = Replica(job_state, info, instance.index, alloc, None, None, instance)
+            yield alloc.replica
 
 
 @dataclass(eq=False, kw_only=True, slots=True)

@@ -93,24 +93,15 @@ def _on_existing(state: PlanState, stops: Mapping[str, tuple[int, Stop]], timeli
 def _starting(state: PlanState, starts: Sequence[tuple[int, Start]]) -> Iterator[Action]:
     nodes = state.table.nodes
     for wave, (replica, alloc, cause, previous) in starts:
-        group = replica.group
-        turns: list[tuple[int, Verb, Resources, Cause, str | None]]
-        turns = [(wave, "place", group.peak, cause, previous.id if previous else None)]
+        group, target = replica.group, previous.id if previous else None
+        # Not by keyword, which takes twice as long.
+        where = replica.job_state.id, group.name, replica.index, nodes[alloc.node].name
+        place = Action(wave, "place", *where, group.peak, cause, target, group.version, group.release)
+        place.exact = group.job.placement == "exact"
+        place.canary = replica.is_canary or bool(alloc.step and alloc.step.is_canary)
+        yield place
         if group.release:
-            turns.append((wave + 1, "release", group.peak.minus(group.steady), Cause.PRESTART_DONE, None))
-        for when, verb, resources, why, target in turns:
+            freed, cause = group.peak.minus(group.steady), Cause.PRESTART_DONE
             yield Action(
-                wave=when,
-                verb=verb,
-                job=replica.job_state.id,
-                group=group.name,
-                index=replica.index,
-                node=nodes[alloc.node].name,
-                resources=resources,
-                cause=why,
-                target=target,
-                version=group.version,
-                release=group.release,
-                canary=verb == "place" and (replica.is_canary or bool(alloc.step and alloc.step.is_canary)),
-                exact=group.job.placement == "exact",
+                wave + 1, "release", *where, freed, cause, None, group.version, group.release, exact=place.exact
             )
