@@ -115,6 +115,9 @@ class KubernetesProvider:
     def inspect(self, nodes: Collection[str], ids: Collection[str]) -> tuple[Sequence[Node], Sequence[Instance]]:
         return observation.inspect(self._kube, nodes, ids)
 
+    def survey(self, nodes: Collection[str]) -> Cluster:
+        return observation.observe(self._kube, (), self._namespaces, around=nodes)
+
     def poll(self, ids: Collection[str]) -> Sequence[Instance]:
         return observation.poll(self._kube, ids)
 

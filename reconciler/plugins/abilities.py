@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.node import Node
 from reconciler.cluster.resources import Resources
+from reconciler.cluster.snapshot import Cluster
 from reconciler.plugins.provider import Refusal
 from reconciler.plugins.store import SharedStore
 from reconciler.spec.job import Job
@@ -67,6 +68,14 @@ class Inspector(Protocol):
 
     def inspect(self, nodes: Collection[str], ids: Collection[str]) -> tuple[Sequence[Node], Sequence[Instance]]:
         """Those of the nodes that exist, and of these instances on them. All other work there counts as foreign."""
+
+
+@runtime_checkable
+class Surveyor(Protocol):
+    """A provider that can leave out most foreign work, for a wave that needs more than an `Inspector` gives."""
+
+    def survey(self, nodes: Collection[str]) -> Cluster:
+        """As `observe`, with every instance, quota and claim. But only these nodes need show their foreign work."""
 
 
 @runtime_checkable

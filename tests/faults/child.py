@@ -24,13 +24,13 @@ import yaml
 from e2e.harness import PATIENCE
 from reconciler.cli import main
 from reconciler.errors import ProviderError
-from reconciler.plugins import Evictor, Holder, Inspector, Provider, Scheduler, Steerer
+from reconciler.plugins import Evictor, Holder, Inspector, Provider, Scheduler, Steerer, Surveyor
 from reconciler.plugins.discovery import find_provider
 from support import Result
 
 _CALLS = {
     name
-    for protocol in (Provider, Scheduler, Steerer, Evictor, Holder, Inspector)
+    for protocol in (Provider, Scheduler, Steerer, Evictor, Holder, Inspector, Surveyor)
     for name in vars(protocol)
     if not name.startswith("_")
 }

@@ -9,7 +9,7 @@ import httpx
 from reconciler.plugins import Capabilities, Cluster, Instance, Job, Node, OnDemand, ProviderError
 from reconciler_kubernetes.api.client import ApiError, in_parallel, path_of
 from reconciler_kubernetes.api.names import ID, WORKSPACE, label_value
-from reconciler_kubernetes.api.objects import Json
+from reconciler_kubernetes.api.objects import Json, has_ended
 from reconciler_kubernetes.api.permissions import Reader
 from reconciler_kubernetes.context import FEW, Context
 from reconciler_kubernetes.observe.budgets import Budgets
@@ -94,11 +94,17 @@ def poll(kube: Context, ids: Collection[str]) -> list[Instance]:
 
 def inspect(kube: Context, names: Collection[str], ids: Collection[str]) -> tuple[Sequence[Node], Sequence[Instance]]:
     observed = Observation(kube, ids)
-    selectors = [f"{_HOLDING_ROOM},spec.nodeName={name}" for name in names] if len(names) <= FEW else [_HOLDING_ROOM]
-    pods = chain.from_iterable(in_parallel(lambda one: kube.client.items(path_of("pods"), fields=one), selectors))
+    pods = _pods_on(kube, names)
     counted = observed.counted_pods()
     nodes = (node for name, node in kube.nodes(names).items() if name in names)
     return describe_nodes(nodes, (pod for pod in pods if pod["metadata"]["uid"] not in counted)), observed.instances
+
+
+def _pods_on(kube: Context, nodes: Collection[str] | None) -> Iterator[Json]:
+    """At least those that hold room on these nodes. None stands for all."""
+    is_narrow = nodes is not None and len(nodes) <= FEW
+    selectors = [f"{_HOLDING_ROOM},spec.nodeName={name}" for name in nodes or ()] if is_narrow else [_HOLDING_ROOM]
+    return chain.from_iterable(in_parallel(lambda one: kube.client.items(path_of("pods"), fields=one), selectors))
 
 
 def refuse_namesakes(kube: Context, namespaces: set[str]) -> None:
@@ -119,16 +125,19 @@ def refuse_namesakes(kube: Context, namespaces: set[str]) -> None:
             )
 
 
-def observe(kube: Context, declared: Sequence[Job] = (), namespaces: Collection[str] = ()) -> Cluster:
-    """With the quotas and claims of `namespaces`, and of those that have instances."""
+def observe(
+    kube: Context, declared: Sequence[Job] = (), namespaces: Collection[str] = (), around: Collection[str] | None = None
+) -> Cluster:
+    """With the quotas and claims of `namespaces`, and of those that have instances.
+
+    With `around`, other nodes than those may not show their foreign work.
+    """
     client = kube.client
     version = client.get("/version")["gitVersion"]
     observed = Observation(kube)
     submitted = Submitted(kube, declared, lambda node: is_up(observed.nodes.get(node)))
     counted = observed.counted_pods() | submitted.counted_pods
-    foreign = [
-        pod for pod in client.items(path_of("pods"), fields=_HOLDING_ROOM) if pod["metadata"]["uid"] not in counted
-    ]
+    foreign = [pod for pod in _pods_on(kube, around) if pod["metadata"]["uid"] not in counted]
     cluster = Cluster(
         id=client.get(path_of("namespaces", name="kube-system"))["metadata"]["uid"],
         nodes=describe_nodes(observed.nodes.values(), foreign),
@@ -157,8 +166,17 @@ def observe(kube: Context, declared: Sequence[Job] = (), namespaces: Collection[
         sorted({*namespaces, *observed.namespaces}),
     )
     cluster = with_quotas(cluster, reader, namespaces, live)
-    cluster = with_claims(cluster, reader, namespaces, observed.nodes, foreign)
+    mounting = foreign if around is None else _foreign_in(reader, namespaces, counted)
+    cluster = with_claims(cluster, reader, namespaces, observed.nodes, mounting)
     unknown = (
         f"the plan may not fit the cluster's quotas and claims, as the role lacks {one}" for one in reader.lacking
     )
     return replace(cluster, warnings=(*cluster.warnings, *unknown))
+
+
+def _foreign_in(reader: Reader, namespaces: Collection[str], counted: Collection[str]) -> Iterator[Json]:
+    """The pods that may hold a claim of these namespaces, on whatever node."""
+    for namespace in namespaces:
+        for pod in (reader.items("persistentvolumeclaims", namespace) and reader.items("pods", namespace)) or ():
+            if pod["spec"].get("nodeName") and not has_ended(pod) and pod["metadata"]["uid"] not in counted:
+                yield pod

@@ -7,8 +7,8 @@ from dataclasses import replace
 from reconciler.apply.placements import Placements
 from reconciler.cluster.snapshot import Cluster
 from reconciler.plan.model import Action, Plan
-from reconciler.plugins import Inspector, Provider
-from reconciler.spec.job import namespace_of
+from reconciler.plugins import Inspector, Provider, Surveyor
+from reconciler.spec.job import Group, namespace_of
 
 
 class Readings:
@@ -31,12 +31,18 @@ class Readings:
         nodes = {one.node for one in places}
         ids = {key for node in nodes for key in self._on_node[node]}
         is_known = all(one.target in ids for one in freeing if one.node in nodes)
-        if not (isinstance(self._provider, Inspector) and is_known) or any(map(self._draws_on_all_nodes, places)):
+        if self._cluster.capabilities.shared_ports and any(self._group(one).static_ports for one in places):
             return self._provider.observe()
-        found, instances = self._provider.inspect(nodes, ids)
-        return replace(self._cluster, nodes=tuple(found), instances=tuple(instances))
+        if isinstance(self._provider, Inspector) and is_known and not any(map(self._draws_on_namespace, places)):
+            found, instances = self._provider.inspect(nodes, ids)
+            return replace(self._cluster, nodes=tuple(found), instances=tuple(instances))
+        return self._provider.survey(nodes) if isinstance(self._provider, Surveyor) else self._provider.observe()
 
-    def _draws_on_all_nodes(self, place: Action) -> bool:
-        group, cluster = self._plan.spec_for(place).groups[place.group], self._cluster
-        has_quota = any(quota.namespace == namespace_of(place.job) for quota in cluster.quotas)
-        return bool(has_quota or group.claims or (cluster.capabilities.shared_ports and group.static_ports))
+    def _draws_on_namespace(self, place: Action) -> bool:
+        """Whether it takes something that work on other nodes can use up."""
+        group = self._group(place)
+        quotas = (quota for quota in self._cluster.quotas if quota.namespace == namespace_of(place.job))
+        return bool(group.claims) or any(quota.charge(group, releases=True) for quota in quotas)
+
+    def _group(self, place: Action) -> Group:
+        return self._plan.spec_for(place).groups[place.group]

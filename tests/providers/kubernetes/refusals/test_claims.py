@@ -1,5 +1,6 @@
 from providers.kubernetes.cluster import eventually
 from providers.kubernetes.workspace import ON_THE_CLUSTER, container, on, plain_pod, sh
+from reconciler_kubernetes.provider import KubernetesProvider
 
 pytestmark = ON_THE_CLUSTER
 
@@ -115,3 +116,34 @@ def test_a_deployment_lets_go_of_its_claim_first_and_several_users_are_warned_of
     shop.declare(using(team, "db", "data", placement="cluster", version="2", count=2))
     assert "may spread the users of the ReadWriteOnce claim data" in shop.apply().out
     assert shop.objects("deployments")[0]["spec"]["strategy"]["type"] == "RollingUpdate"
+
+
+def test_a_wave_reads_its_quota_and_claims_in_full_and_other_pods_only_on_its_nodes(shop, team, monkeypatch):
+    team.quota({"requests.cpu": "2"})
+    add_bound_claim(team, "once")
+    for name, namespace, spec in (("theirs", team.name, mounting("once")), ("far", "default", {})):
+        team.cluster.create("pods", plain_pod(name, container(cpu=300), nodeName="b", **spec), namespace)
+    team.cluster.create("pods", plain_pod("near", container(cpu=200), nodeName="a"), "default")
+    shop.declare(team.sized("web", count=2))
+    monkeypatch.setenv("KUBECONFIG", team.user("apply"))
+    shop.apply()
+    with shop.workspace() as workspace:
+        whole, narrow = workspace._provider.observe(), workspace._provider.survey(["a"])
+    assert (narrow.quotas, narrow.claims) == (whole.quotas, whole.claims)
+    assert (narrow.quotas[0].most, narrow.claims[team.name]["once"].nodes) == (1700, {"b": 1})
+    assert [[charge.peak for charge in one.charges] for one in narrow.instances] == [[100], [100]]
+    assert {node.name: node.foreign.cpu for node in narrow.nodes if node.foreign.cpu} == {"a": 200}
+
+    calls = []
+    for name in ("observe", "inspect", "survey"):
+        read = getattr(KubernetesProvider, name)
+        monkeypatch.setattr(KubernetesProvider, name, lambda *given, n=name, r=read: calls.append(n) or r(*given))
+    shop.declare(team.sized("web", count=2, version="2"))
+    shop.apply()
+    assert "survey" in calls and "inspect" not in calls
+    team.cluster.call("DELETE", f"/api/v1/namespaces/{team.name}/resourcequotas/team")
+    team.quota({"requests.nvidia.com/gpu": "8"}, "gpus")
+    calls.clear()
+    shop.declare(team.sized("web", count=2, version="3"))
+    shop.apply()
+    assert "inspect" in calls and "survey" not in calls, "this quota does not count it"
