@@ -30,7 +30,7 @@ class PagedState(State):
         self._indexed_at: list[sqlite3.Row] = []
 
     def by_workspace(self) -> dict[str, list[Instance]]:
-        found = defaultdict(list)
+        found = defaultdict[str, list[Instance]](list)
         for (workspace, _), page in self._read().items():
             found[workspace] += page
         return found

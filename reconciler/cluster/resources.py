@@ -72,7 +72,7 @@ class Resources(_Basic):
 
     def only(self, others: Container[str]) -> "Resources":
         """Without the cores and named resources that are not among these."""
-        unwanted = self.others and {name: 0 for name in self.others if name not in others}
+        unwanted = {name: 0 for name in self.others if name not in others} if self.others else {}
         return Resources.of(self.amounts() | unwanted) if unwanted else self
 
     def combined(self, other: "Resources", combine: Callable[[int, int], int]) -> "Resources":

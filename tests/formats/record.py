@@ -47,6 +47,7 @@ def record(target, scratch):
     sim.declare(*JOBS["new"])
     shutil.copy(sim.root / "jobs/all.yaml", target / "new.yaml")
     sim.expect(0, "plan", "--out", target / "plan.json")
+    sim.expect(0, "snapshot", "--out", target / "snapshot.json")
     sim.dump_state(target / "settled.sql")
     sim.run("apply", "--auto-approve", faults={Point("after", "commit", 2): kill})
     sim.dump_state(target / "interrupted.sql")

@@ -10,6 +10,7 @@ import pytest
 from faults.scenario import break_lock
 from reconciler.formats.envelope import Format
 from reconciler.plan.files import plan as file
+from reconciler.plan.files import snapshot
 from reconciler.store import history, journal, lock, outcomes, records
 from reconciler_sqlite.database import FORMAT
 
@@ -47,6 +48,20 @@ def test_a_recorded_plan_is_applied(project, recording):
     project.expect(0, "apply", recording / "plan.json")
     assert "burst/main[0]" in project.instances()
     project.expect(0, "plan", "--detailed-exitcode")
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("*/snapshot.json")), ids=lambda one: one.parent.name)
+def test_a_recorded_snapshot_is_in_sync_with_its_files(project, path):
+    project.configure(variables={"tag": {"default": "1"}})
+    project.write("jobs/all.yaml", (path.parent / "old.yaml").read_text())
+    plan = project.expect(0, "plan", "--detailed-exitcode", "--snapshot", path, "--format", "json").json
+    assert sum(job["placed"] for job in plan["jobs"]) > 2
+
+
+def test_a_damaged_page_of_instances_is_refused(project):
+    restore(project, RECORDINGS[-1], "settled.sql", "old.yaml")
+    execute(project, "UPDATE pages SET instances = substr(instances, 1, 40) WHERE rowid = 1")
+    assert "is damaged: the page default/" in project.expect(1, "plan").err
 
 
 def test_a_recorded_journal_is_rolled_back(project, recording):
@@ -101,15 +116,18 @@ def test_the_current_formats_are_recorded():
     def formats(values):
         return {(one["kind"], one["format"]) for one in map(json.loads, values)}
 
-    modules = (history, journal, lock, outcomes, records, file)
+    modules = (history, journal, lock, outcomes, records, file, snapshot)
     current = {(one.kind, one.version) for m in modules for one in vars(m).values() if isinstance(one, Format)}
-    values = []
+    values, file_formats = [], set()
     for name in ("interrupted.sql", "local.sql"):
         with closing(sqlite3.connect(":memory:")) as state:
             state.executescript((RECORDINGS[-1] / name).read_text())
             values += [value for (value,) in state.execute("SELECT value FROM entries")]
-            assert state.execute("PRAGMA user_version").fetchone() == (FORMAT,)
-    assert formats([*values, (RECORDINGS[-1] / "plan.json").read_text()]) == current
+            file_formats.update(state.execute("PRAGMA user_version").fetchone())
+    assert file_formats == {1, FORMAT}
+    assert (
+        formats([*values, *((RECORDINGS[-1] / f"{one}.json").read_text() for one in ("plan", "snapshot"))]) == current
+    )
 
 
 @pytest.mark.parametrize("given", [["--var", "db_password=SECRET"], []])
