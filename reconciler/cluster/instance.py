@@ -11,7 +11,7 @@ from pydantic_core.core_schema import no_info_after_validator_function as after
 
 from reconciler.cluster.quotas import Charge
 from reconciler.cluster.resources import NOTHING, Resources
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 
 Status = Literal["reserved", "starting", "running", "complete", "failed", "unknown", "lost"]
 

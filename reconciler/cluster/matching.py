@@ -12,7 +12,8 @@ from typing import Self
 from reconciler.cluster.node import Node
 from reconciler.cluster.snapshot import Capabilities
 from reconciler.spec.constraints import Constraint
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 from reconciler.text.wording import counted
 
 

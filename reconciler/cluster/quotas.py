@@ -5,8 +5,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from reconciler.cluster.resources import peak_size, steady_size
+from reconciler.spec.group import Group
 from reconciler.spec.implied import Extra
-from reconciler.spec.job import Group
 from reconciler.spec.task import Task
 
 

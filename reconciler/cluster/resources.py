@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import core_schema
 
-from reconciler.spec.job import Group
+from reconciler.spec.group import Group
 from reconciler.spec.task import Task
 from reconciler.spec.units import format_memory
 

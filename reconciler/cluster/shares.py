@@ -10,7 +10,8 @@ from reconciler.cluster.resources import NOTHING, Resources, added_up, steady_si
 from reconciler.cluster.shared import Holding, Wait
 from reconciler.cluster.snapshot import Cluster, JobRecord
 from reconciler.spec.config import Namespace, Policy, Scheduling
-from reconciler.spec.job import Group, Job, namespace_of
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job, namespace_of
 
 K = TypeVar("K", bound=Hashable)
 

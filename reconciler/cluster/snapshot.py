@@ -20,7 +20,8 @@ from reconciler.cluster.resources import NOTHING, Resources, peak_size, steady_s
 from reconciler.cluster.shared import Shared
 from reconciler.spec.base import Model
 from reconciler.spec.dispatch import Dispatch
-from reconciler.spec.job import Group, Job, JobType, Version
+from reconciler.spec.group import Group, Version
+from reconciler.spec.job import Job, JobType
 from reconciler.spec.task import Task
 
 ReleaseWay = Literal["in_place", "hand_over"]

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from reconciler.spec.job import Group, Job, Update
+from reconciler.spec.group import Group, Update
+from reconciler.spec.job import Job
 from reconciler.spec.periodic import Periodic
 from reconciler.spec.task import Task, TaskResources, Template
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 _JOB_PARTS = ("update", "constraints", "affinities", "spread")
 _GROUP_PARTS = (*_JOB_PARTS, "checks", "services", "restart", "network")

@@ -15,8 +15,9 @@ from reconciler.errors import ExitCode
 from reconciler.plan.scaling import Scale
 from reconciler.spec.base import FieldPath
 from reconciler.spec.config import NodeStatus, Policy
+from reconciler.spec.group import Version
 from reconciler.spec.inputs import Inputs
-from reconciler.spec.job import Job, Version
+from reconciler.spec.job import Job
 
 Verb = Literal["place", "stop", "evict", "release", "update"]
 Change = Literal["create", "adopt", "update", "delete", "forget", "none"]

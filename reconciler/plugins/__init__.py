@@ -44,8 +44,9 @@ from reconciler.plugins.supported_fields import PERIODIC_FIELDS, every_field
 from reconciler.spec.base import FieldPath, Name
 from reconciler.spec.constraints import Affinity, Constraint, Spread
 from reconciler.spec.dispatch import RUN_ID_LENGTH
+from reconciler.spec.group import Group, Update, Version, Volume
 from reconciler.spec.implied import Extra, Implied
-from reconciler.spec.job import Group, Job, Update, Version, Volume
+from reconciler.spec.job import Job
 from reconciler.spec.network import Check, CheckRestart, Network, Port, Service
 from reconciler.spec.periodic import Periodic
 from reconciler.spec.task import Artifact, Secret, Task, Template

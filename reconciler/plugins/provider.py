@@ -12,7 +12,8 @@ from reconciler.cluster.snapshot import Cluster, ReleaseWay
 from reconciler.errors import ProviderError
 from reconciler.plugins.store import Store
 from reconciler.spec.base import FieldPath
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,8 @@ from reconciler.planner.desired import Desired
 from reconciler.recommend.pools import PoolAdvice, advise_pools
 from reconciler.recommend.rewrite import Rewrite, rewrite
 from reconciler.recommend.sizing import Size, size_tasks
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,8 @@ from reconciler.cluster.snapshot import Snapshot
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
 from reconciler.planner.pipeline import make_plan
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 # Each try is a whole plan.
 _MOST_KINDS = 8

@@ -13,7 +13,7 @@ from reconciler.cluster.status import Status, Timetable
 from reconciler.report.lines import Line, Tone, instances_label, nodes_label, table
 from reconciler.report.plan.json import FORMAT_VERSION
 from reconciler.spec.base import fingerprint
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 from reconciler.spec.units import format_duration
 
 # A group with more like instances than this takes one line.

@@ -1,6 +1,5 @@
 """The public `Workspace`: one method for each command."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,20 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from reconciler.cluster.canaries import with_canaries
-from reconciler.cluster.failures import failure_warnings, size_warnings
-from reconciler.cluster.shares import Share, borrowed_instances, present_shares
+from reconciler.cluster.shares import Share, present_shares
 from reconciler.cluster.snapshot import Cluster, Snapshot
 from reconciler.errors import ReconcilerError
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.loader.overrides import Overrides
-from reconciler.loader.variables import ENVIRONMENT_PREFIX
 from reconciler.metrics.sources import Metrics
 from reconciler.plan.files.sealing import sealed, unsealed
 from reconciler.plan.model import Plan
 from reconciler.plan.what_if import preview, refuse_preview
 from reconciler.planner.desired import Desired
-from reconciler.plugins import BulkImporter, Importer, Imports, NamespaceImporter, Provider
+from reconciler.plugins import Provider
 from reconciler.plugins.supported_fields import refuse_undeclared
 from reconciler.processors.runs import without_drift_of_runs
 from reconciler.processors.sensitive import with_clean_records
@@ -32,11 +28,9 @@ from reconciler.spec.placeholders import revealed
 from reconciler.store.fingerprints import Fingerprints
 from reconciler.store.journal import Journal
 from reconciler.store.lock import force_unlock
-from reconciler.store.outcomes import Outcomes
 from reconciler.store.records import applied_inputs, read_records, recorded_jobs, take_snapshot
-from reconciler.store.shared import with_shared
-from reconciler.text.events import Event, Listener
-from reconciler.text.masking import conceal_texts, conceal_variables
+from reconciler.text.events import Listener
+from reconciler.text.masking import conceal_texts
 from reconciler.workspace.load import Loaded, load, make_provider, read_jobs
 from reconciler.workspace.lookup import find_job
 from reconciler.workspace.planning import before_plan, plan_for, plan_from
@@ -55,7 +49,7 @@ if TYPE_CHECKING:
     from reconciler.workspace.dispatch import Run
     from reconciler.workspace.interventions import Command
     from reconciler.workspace.locked import LockedWorkspace
-    from reconciler.workspace.watch import Backoff
+    from reconciler.workspace.watch.loop import Backoff
 
 _Approver = Callable[[Plan], bool]
 
@@ -147,15 +141,10 @@ class Workspace:
         return loaded.guard(plan if snapshot else validated(plan, loaded, self._provider))
 
     def explain(self, job: str) -> "Explanation":
-        from reconciler.planner.explain.job import explain_job
+        from reconciler.workspace.explaining import explained
 
         desired = self._load().desired
-        given = before_plan(desired, take_snapshot(self._provider, desired.jobs), self._metrics)
-        found = explain_job(given.desired, given.snapshot, find_job(job, [one.id for one in given.desired.jobs]))
-        planned = plan_from(given, guarded=False).jobs if found.job.spec and found.job.spec.after else ()
-        held = next((one for one in planned if one.job == found.job.job and one.held_for), None)
-        staying = [one for one in found.locations if one.state != "starts"]
-        return replace(found, job=held, locations=staying) if held else found
+        return explained(before_plan(desired, take_snapshot(self._provider, desired.jobs), self._metrics), job)
 
     def drift(self) -> "Drift":
         """A variable that is not given has the value that was last applied, unless there is a --var-file."""
@@ -222,7 +211,8 @@ class Workspace:
     ) -> NoReturn:
         """Apply, job by job, whenever there is something to do, until interrupted. Errors go to `on_progress`."""
         from reconciler.workspace.locked import ApplyOptions
-        from reconciler.workspace.watch import keep_reconciling, when_refused
+        from reconciler.workspace.watch.loop import keep_reconciling, when_refused
+        from reconciler.workspace.watch.rounds import Round
 
         options = ApplyOptions(approve, allow_mass_delete=allow_mass_delete, keep_going=True, is_patient=False)
 
@@ -240,10 +230,9 @@ class Workspace:
                         raise ReconcilerError(f"{why}, so nothing more is begun until all that is under way has ended")
                     return loaded.with_moves(consolidate=consolidate, rebalance=rebalance)
 
-                with when_refused(
-                    lambda: reread._locked.give_back(reread._as_last_applied(with_jobs=False), options, targets)
-                ):
-                    reread._locked.reconcile(read, options, targets, backoff, interval)
+                this = Round(reread._locked, options, targets, backoff)
+                with when_refused(lambda: this.give_back(reread._as_last_applied(with_jobs=False))):
+                    this.reconcile(read, interval)
 
         keep_reconciling(reconcile, interval, self._listener)
 
@@ -324,23 +313,9 @@ class Workspace:
 
     def status(self, job: str | None = None) -> "Status":
         """With `job`, only what concerns that job and its runs."""
-        from reconciler.cluster.status import Status
+        from reconciler.workspace.on_call.status import read_status
 
-        cluster, records = self._provider.observe(), {}
-        try:
-            records = read_records(self._provider.store)
-            cluster = with_canaries(cluster, records)
-            cluster = self._with_warning(Outcomes(self._provider.store).added_to(cluster, records))
-            shortfalls = *failure_warnings(cluster, records), *size_warnings(cluster, records)
-            cluster = replace(cluster, warnings=(*cluster.warnings, *shortfalls))
-            cluster = with_shared(self._provider, cluster)
-            cluster = replace(cluster, borrowed=borrowed_instances(self._policy, cluster, records))
-        except ReconcilerError as error:  # what runs is worth seeing most when the state cannot be read
-            cluster = replace(cluster, warnings=(*cluster.warnings, str(error)))
-        conceal_variables(name for one in cluster.instances for name in one.secrets)
-        conceal_variables(name for one in cluster.jobs.values() if one.launches for name in one.launches.secrets)
-        status = Status.of(cluster, records, time.time())
-        return status.only(find_job(job, {*records, *(one.job for one in status.instances)})) if job else status
+        return read_status(self._provider, self._policy, job, self._with_warning)
 
     def quotas(self) -> tuple[Share, ...]:
         """For each namespace and each resource that it has a quota of: what it uses, borrows, lends and waits for."""
@@ -390,36 +365,17 @@ class Workspace:
 
         What looks secret becomes a sensitive variable, which is declared in reconciler.yaml and told to `on_progress`.
         """
-        from reconciler.authoring.imported import write_jobs
+        from reconciler.workspace.importing import import_sources
 
-        provider = self._open(self.name)
-        if not isinstance(provider, Importer | BulkImporter):
-            raise ReconcilerError("this workspace's provider has no jobs of its own to import")
         files = WorkspaceFiles(self._folder, self._overrides)
-        found = [
-            provider.import_source(one) if isinstance(provider, BulkImporter) else Imports([provider.import_job(one)])
-            for one in sources
-        ]
-        imported = write_jobs(files, [document for one in found for document in one.documents])
-        for other in (other for one in found for other in one.passed_over):
-            self._listener(Event(f"Passed over {other}"))
-        return self._announced(imported).paths
+        return import_sources(files, self._open(self.name), sources, self._listener).paths
 
     def import_all(self, namespace: str | None = None) -> "Imported":
         """Import each job of a namespace that can be. The result has the files, and why other jobs were skipped."""
-        from reconciler.authoring.import_all import import_all
+        from reconciler.workspace.importing import import_namespace
 
-        provider = self._open(self.name)
-        if not isinstance(provider, NamespaceImporter):
-            raise ReconcilerError("this workspace's provider cannot list jobs to import")
         files = WorkspaceFiles(self._folder, self._overrides)
-        declared = {job.id for job in read_jobs(files, provider)} | files.expander.disabled
-        return self._announced(import_all(files, provider, namespace, declared))
-
-    def _announced(self, imported: "Imported") -> "Imported":
-        for name, place in imported.variables.items():
-            self._listener(Event(f"Set {ENVIRONMENT_PREFIX}{name} to the secret that was in {place}"))
-        return imported
+        return import_namespace(files, self._open(self.name), namespace, self._listener)
 
     @cached_property
     def _home(self) -> Home:

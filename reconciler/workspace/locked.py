@@ -12,40 +12,33 @@ from reconciler.apply.in_order import OrderedApply
 from reconciler.apply.keep_going import PartlyAppliedError
 from reconciler.apply.sensitive_values import SensitiveValues
 from reconciler.apply.transaction import Transaction
-from reconciler.cluster.launches import with_last_runs
 from reconciler.cluster.snapshot import Snapshot
-from reconciler.errors import LockedError, ProviderError, ReconcilerError, StalePlanError, UnsettledError
+from reconciler.errors import ProviderError, ReconcilerError, StalePlanError
 from reconciler.metrics.sources import Metrics
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
-from reconciler.planner.guards import EmptiedError, mass_deletion
+from reconciler.planner.guards import mass_deletion
 from reconciler.plugins import Provider
 from reconciler.plugins.supported_fields import refuse_undeclared
-from reconciler.processors.base import PlanInput
 from reconciler.processors.promotions import as_carried_out
 from reconciler.processors.sensitive import with_clean_records
 from reconciler.spec.inputs import Inputs
 from reconciler.spec.job import Job
 from reconciler.spec.placeholders import Values
 from reconciler.store.fingerprints import Fingerprints
-from reconciler.store.journal import Journal
 from reconciler.store.lock import Lock
-from reconciler.store.outcomes import Outcomes
 from reconciler.store.records import applied_inputs, observe, take_snapshot
 from reconciler.text.events import Event, Listener
 from reconciler.workspace.dispatch import Run
-from reconciler.workspace.giving_back import plan_give_back
 from reconciler.workspace.interventions import Intervention
-from reconciler.workspace.lanes import Lanes
 from reconciler.workspace.load import Loaded
 from reconciler.workspace.lookup import find_job, known_jobs
-from reconciler.workspace.planning import before_apply, before_plan, plan_for, plan_from
+from reconciler.workspace.planning import before_apply, plan_for
 from reconciler.workspace.posting import post_waits, publish
 from reconciler.workspace.renaming import Home, Opener
 from reconciler.workspace.saved_plans import resume
-from reconciler.workspace.schedules import due_runs, plan_due_run
 from reconciler.workspace.validation import validated
-from reconciler.workspace.watch import Backoff
+from reconciler.workspace.watch.lanes import Lanes
 
 RunPlanner = Callable[[str, Desired, Snapshot], Run]
 
@@ -87,7 +80,7 @@ class LockedWorkspace:
         self, loaded: Loaded, options: ApplyOptions, targets: Sequence[str] = (), saved: Plan | None = None
     ) -> Plan:
         desired = loaded.desired
-        with self._settled(options.lock_timeout, desired.values) as transaction:
+        with self.settled(options.lock_timeout, desired.values) as transaction:
             declared = saved.specs if saved else desired.jobs
             snapshot = take_snapshot(self.provider, declared)
             if saved:
@@ -125,90 +118,23 @@ class LockedWorkspace:
                     desired.secrets.save(self.provider.store)
         return self._as_carried_out(plan, snapshot)
 
-    def reconcile(
-        self,
-        load: Callable[[], Loaded],
-        options: ApplyOptions,
-        targets: Sequence[str],
-        backoff: Backoff,
-        interval: float,
-    ) -> None:
-        """One round of a watch. For as long as any of its transactions waits, more rounds are made beside it."""
-
-        def look() -> None:
-            loaded = load()
-            snapshot = take_snapshot(self.provider, loaded.desired.jobs)
-            has_lanes = snapshot.cluster.capabilities.interleaves and self.home.name == self.workspace
-            replace(self, lanes=lanes if has_lanes else None)._round(loaded, snapshot, options, targets, backoff)
-
-        lanes = Lanes(backoff, self.listener, interval, look)
-        look()
-
-    def _round(
-        self, loaded: Loaded, snapshot: Snapshot, options: ApplyOptions, targets: Sequence[str], backoff: Backoff
-    ) -> None:
-        """It looks first, so that the lock is taken only when there is something to do."""
-        if self.lanes:
-            loaded = replace(loaded, desired=self.lanes.around(loaded.desired, snapshot.cluster))
-        given = before_plan(loaded.desired, snapshot, self.metrics, targets)
-        # The targets are in `desired` by now. A watch does not warn that it leaves the other jobs out.
-        given, plan = _around_protected(replace(given, targets=()))
-        desired = replace(loaded.desired, targets=given.desired.targets)
-        missed = self._start_due_runs(desired) if due_runs(desired, snapshot) else ()
-        backoff.note_warnings(loaded.with_warnings(replace(plan, warnings=(*plan.warnings, *missed))))
-        if backed_off := backoff.backed_off(plan, desired.busy):
-            plan = plan_from(replace(given, desired=replace(given.desired, backed_off=backed_off)))
-        has_changes = before_apply(plan, snapshot).records or plan.policy_diff or self.home.name != self.workspace
-        if not has_changes:
-            post_waits(self.provider, plan, snapshot, self.listener)
-        if has_changes or (not desired.busy and Journal.find(self.provider.store)):
-            done = self.carry_out(replace(loaded, desired=replace(desired, backed_off=backed_off)), options)
-            if not self.lanes:
-                backoff.note_restarts(done)
-        elif Outcomes(self.provider.store).news_in(with_last_runs(snapshot.cluster), snapshot.records):
-            with self._settled(options.lock_timeout) as transaction:
-                snapshot = take_snapshot(self.provider)
-                transaction.record_outcomes(with_last_runs(snapshot.cluster), snapshot.records)
-
-    def give_back(self, files: Desired, options: ApplyOptions, targets: Sequence[str]) -> None:
-        """Serve the claims of other workspaces, and do nothing else. It too looks first."""
-        if self.home.name != self.workspace or not plan_give_back(self.provider, files, targets):
-            return
-        with self._settled(options.lock_timeout, files.values) as transaction:
-            if (found := plan_give_back(self.provider, files, targets)) and options.approve(found[0]):
-                plan, snapshot = found
-                transaction.apply(before_apply(plan, snapshot), self._refreshed(snapshot, plan.specs), wait=True)
-                post_waits(self.provider, plan, snapshot, self.listener)
-
-    def _start_due_runs(self, desired: Desired) -> list[str]:
-        """Return what prevents any. No run is waited for, so one that cannot start has simply failed."""
-        obstacles = []
-        with self._settled(0, desired.values) as transaction:
-            desired = replace(desired, inputs=applied_inputs(self.provider.store) or Inputs())
-            for job, due_at in due_runs(desired, take_snapshot(self.provider)).items():
-                snapshot = with_clean_records(take_snapshot(self.provider), desired)
-                try:
-                    transaction.apply(plan_due_run(job, due_at, desired, snapshot), snapshot, wait=False)
-                except ReconcilerError as error:
-                    is_signal = isinstance(error.__cause__, KeyboardInterrupt)
-                    if is_signal or isinstance(error, UnsettledError | LockedError):
-                        raise
-                    obstacles.append(f"the run of {job} that is due cannot start: {error}")
-        return obstacles
-
     def intervene(self, asked: Intervention, files: Desired, options: ApplyOptions, *, has_jobs: bool) -> Plan:
-        with self._settled(options.lock_timeout, files.values) as transaction:
+        with self.settled(options.lock_timeout, files.values) as transaction:
             files = replace(files, inputs=applied_inputs(self.provider.store) or Inputs())
             plan, snapshot = asked.plan(self.provider, files, has_jobs=has_jobs)
             refuse_undeclared(self.provider, plan.specs, snapshot.cluster.capabilities)
             if not options.approve(plan):
                 raise ReconcilerError("the plan was not approved")
-            transaction.apply(before_apply(plan, snapshot), self._refreshed(snapshot, plan.specs), wait=True)
-            post_waits(self.provider, plan, snapshot, self.listener)
+            self.apply_whole(transaction, plan, snapshot)
         return self._as_carried_out(plan, snapshot)
 
+    def apply_whole(self, transaction: Transaction, plan: Plan, snapshot: Snapshot) -> None:
+        """For an approved plan that has no stages."""
+        transaction.apply(before_apply(plan, snapshot), self._refreshed(snapshot, plan.specs), wait=True)
+        post_waits(self.provider, plan, snapshot, self.listener)
+
     def change_run(self, job: str, desired: Desired, planner: RunPlanner, timeout: float) -> Run:
-        with self._settled(timeout, desired.values) as transaction:
+        with self.settled(timeout, desired.values) as transaction:
             desired = replace(desired, inputs=applied_inputs(self.provider.store) or Inputs())
             parents = [job for job in desired.jobs if job.parameterized]  # their namespaces' quotas and claims count
             snapshot = with_clean_records(take_snapshot(self.provider, parents), desired)
@@ -227,7 +153,8 @@ class LockedWorkspace:
             yield Transaction(self.provider, self.home.mark, lock, self.listener, self.folder, sensitive)
 
     @contextmanager
-    def _settled(self, timeout: float, values: Values | None = None) -> Iterator[Transaction]:
+    def settled(self, timeout: float, values: Values | None = None) -> Iterator[Transaction]:
+        """A transaction, once any that was interrupted has been recovered."""
         if self.lanes and self.lanes.holder:
             yield replace(self.lanes.holder.beside(), values=SensitiveValues(self.provider, values or {}))
             return
@@ -251,21 +178,6 @@ class LockedWorkspace:
         """A person may have taken minutes to approve. The records cannot have changed, as the lock is held."""
         is_fresh = time.time() - snapshot.taken_at < _FRESH_SECONDS
         return snapshot if is_fresh else replace(snapshot, cluster=observe(self.provider, snapshot.records, declared))
-
-
-def _around_protected(given: PlanInput) -> tuple[PlanInput, Plan]:
-    """A protected job that would end up with nothing running is left alone, so that the others are still mended."""
-    refusals: list[str] = []
-    while True:
-        try:
-            plan = plan_from(given)
-            return given, replace(plan, warnings=(*plan.warnings, *refusals))
-        except EmptiedError as error:
-            if not given.desired.covers(error.job):
-                raise
-            targets = frozenset(filter(given.desired.covers, known_jobs(given.desired, given.snapshot))) - {error.job}
-            given = replace(given, desired=replace(given.desired, targets=targets))
-            refusals.append(str(error))
 
 
 def _resumed(plan: Plan, loaded: Loaded, snapshot: Snapshot) -> Plan:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from planner.world import World
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.node import Node
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 RESOURCES = ("cpu", "memory", "gpu")
 NAMED = ("rdma/hca", "nvidia.com/mig-1g.10gb")

@@ -14,7 +14,8 @@ from reconciler.cluster.snapshot import Capabilities
 from reconciler.plugins import supported_fields
 from reconciler.plugins.supported_fields import FIRST_FIELDS, undeclared_fields
 from reconciler.spec.base import HandledBy, Items, Model, digest
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 from reconciler.spec.network import Check
 from reconciler.spec.task import Secret, Task
 from reconciler_nomad.provider import NomadProvider

@@ -7,7 +7,7 @@ import pytest
 
 from processors.scaled_jobs import planned, scaled, target, wanted
 from reconciler.errors import ProviderError
-from reconciler.workspace import watch
+from reconciler.workspace.watch import loop as watch
 from reconciler_sim import SimProvider
 from support import job, node
 

@@ -7,7 +7,8 @@ import pytest
 from reconciler.errors import ProviderError
 from reconciler.plugins import Resources
 from reconciler.workspace.locked import ApplyOptions
-from reconciler.workspace.watch import Backoff
+from reconciler.workspace.watch.loop import Backoff
+from reconciler.workspace.watch.rounds import Round
 from reconciler_sim import SimProvider
 from support import job, node
 
@@ -61,7 +62,7 @@ def test_an_outcome_that_an_apply_has_seen_outlives_the_cluster_s_memory(project
     end(project, "complete")
     if seen_by == "watch":
         with project.workspace() as workspace:
-            workspace._locked.reconcile(workspace._load, ApplyOptions(bool), (), Backoff(print), 5)
+            Round(workspace._locked, ApplyOptions(bool), (), Backoff(print)).reconcile(workspace._load, 5)
     else:
         project.declare(declared, job("web"))
         project.apply(*["--target", "web"] * (seen_by != "apply"))

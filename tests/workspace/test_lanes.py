@@ -8,8 +8,10 @@ from reconciler import Workspace
 from reconciler.apply import health
 from reconciler.errors import UnsettledError
 from reconciler.plugins import wait_until
-from reconciler.workspace import lanes, watch
 from reconciler.workspace.locked import ApplyOptions
+from reconciler.workspace.watch import lanes
+from reconciler.workspace.watch import loop as watch
+from reconciler.workspace.watch.rounds import Round
 from reconciler_sim import SimProvider
 from support import job, node
 
@@ -181,5 +183,5 @@ def test_a_slow_reservation_holds_up_no_other_job(project, starts, monkeypatch):
     project.declare(job("a"), job("b"))
     with Workspace(project.root) as workspace:
         options = ApplyOptions(bool, keep_going=True)
-        workspace._locked.reconcile(workspace._load, options, (), watch.Backoff(print), 60)
+        Round(workspace._locked, options, (), watch.Backoff(print)).reconcile(workspace._load, 60)
     assert starts == ["b", "a"]

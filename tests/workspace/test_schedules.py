@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from reconciler.errors import FailedError
-from reconciler.workspace import watch
 from reconciler.workspace.on_call.waiting import await_job
+from reconciler.workspace.watch import loop as watch
 from reconciler_sim import SimProvider
 from support import job, node
 

@@ -20,7 +20,7 @@ from reconciler.apply import reserving
 from reconciler.errors import ReconcilerError, StalePlanError
 from reconciler.plugins import Write
 from reconciler.store import shared
-from reconciler.workspace import watch
+from reconciler.workspace.watch import loop as watch
 from reconciler_sim.provider import SimProvider
 from reconciler_sim.shared import SharedState
 from support import EXAMPLES, SimProject, job, node

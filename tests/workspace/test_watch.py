@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from reconciler.store.lock import Lock
-from reconciler.workspace import watch
+from reconciler.workspace.watch import loop as watch
 from reconciler_sim import SimProvider
 from support import job, node
 

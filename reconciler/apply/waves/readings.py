@@ -8,7 +8,8 @@ from reconciler.apply.placements import Placements
 from reconciler.cluster.snapshot import Cluster
 from reconciler.plan.model import Action, Plan
 from reconciler.plugins import Inspector, Provider, Surveyor
-from reconciler.spec.job import Group, namespace_of
+from reconciler.spec.group import Group
+from reconciler.spec.job import namespace_of
 
 
 class Readings:

@@ -10,7 +10,8 @@ from reconciler.cluster.node import Node
 from reconciler.cluster.snapshot import Capabilities
 from reconciler.plan.check.replay import Replay
 from reconciler.plan.model import Action, Plan
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 from reconciler.text.wording import counted
 
 

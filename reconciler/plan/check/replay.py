@@ -11,7 +11,8 @@ from reconciler.cluster.quotas import Charge
 from reconciler.cluster.resources import Resources, peak_size, steady_size
 from reconciler.cluster.snapshot import Cluster
 from reconciler.plan.model import Action, Plan
-from reconciler.spec.job import Group, namespace_of
+from reconciler.spec.group import Group
+from reconciler.spec.job import namespace_of
 
 
 @dataclass(slots=True)

@@ -16,7 +16,8 @@ from reconciler.cluster.node import Node
 from reconciler.cluster.snapshot import JobRecord, Snapshot
 from reconciler.spec.base import FieldPath, leaves
 from reconciler.spec.dispatch import PAYLOAD_FILE
-from reconciler.spec.job import Job, Version
+from reconciler.spec.group import Version
+from reconciler.spec.job import Job
 from reconciler.spec.masked_job import FREE_TEXT, field_among, masked_job
 from reconciler.text.masking import MASK, SEAL, masked, without
 

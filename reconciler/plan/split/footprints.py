@@ -11,7 +11,8 @@ from reconciler.cluster.shares import by_namespace, terms_of
 from reconciler.cluster.snapshot import Cluster
 from reconciler.plan.check.replay import Replay
 from reconciler.plan.model import Plan
-from reconciler.spec.job import Job, Version, namespace_of
+from reconciler.spec.group import Version
+from reconciler.spec.job import Job, namespace_of
 
 
 class Footprint:

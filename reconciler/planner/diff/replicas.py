@@ -9,7 +9,7 @@ from reconciler.planner.diff.running import keep_running, retire
 from reconciler.planner.state.model import GroupInfo, Replica
 from reconciler.planner.state.operations import add_finished, add_terminal, set_pending, update_in_place
 from reconciler.planner.state.plan_state import PlanState
-from reconciler.spec.job import Group
+from reconciler.spec.group import Group
 
 UPDATES = (Cause.CHANGED, Cause.SECRET_CHANGED)
 

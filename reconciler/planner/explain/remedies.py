@@ -17,7 +17,7 @@ from reconciler.planner.fit.topology import closest_domain
 from reconciler.planner.pipeline import diff_and_schedule
 from reconciler.planner.rules.eviction import free_later, max_victim_priority
 from reconciler.planner.rules.group_info import group_info
-from reconciler.planner.rules.limits import quotas
+from reconciler.planner.rules.limits.quotas import quotas
 from reconciler.planner.rules.replacement import without
 from reconciler.planner.state.capacity import Capacity, FreeCapacity
 from reconciler.planner.state.model import JobState, Replica

@@ -6,7 +6,7 @@ import numpy as np
 
 from reconciler.cluster.resources import added_up
 from reconciler.planner.rules.eviction import emptied_room
-from reconciler.planner.rules.limits import resource
+from reconciler.planner.rules.limits.nodes import resource
 from reconciler.planner.rules.topology import NOWHERE, Level, levels_of
 from reconciler.planner.state.arrays import Floats, Ints, Mask
 from reconciler.planner.state.capacity import FreeCapacity

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reconciler.planner.rules.limits import resources
+from reconciler.planner.rules.limits.nodes import resources
 from reconciler.planner.state.arrays import UNLIMITED, Ints
 from reconciler.planner.state.capacity import Capacity, Domain, FreeCapacity, Requests
 from reconciler.planner.state.gang import Gang

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reconciler.planner.preemption.candidates import Eviction
-from reconciler.planner.rules.limits import loans
+from reconciler.planner.rules.limits.quotas import loans
 from reconciler.planner.state.model import Allocation
 from reconciler.planner.state.operations import shield, trial
 from reconciler.planner.state.plan_state import PlanState

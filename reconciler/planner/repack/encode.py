@@ -10,7 +10,7 @@ import numpy as np
 from reconciler.planner.repack.confine import Confinement
 from reconciler.planner.repack.solver.count_limits import CountLimits
 from reconciler.planner.repack.solver.problem import PackingProblem, Solution
-from reconciler.planner.rules.limits import resources
+from reconciler.planner.rules.limits.nodes import resources
 from reconciler.planner.rules.spread import SpreadScore
 from reconciler.planner.state.arrays import UNLIMITED, Ints, Mask
 from reconciler.planner.state.capacity import Capacity, FreeCapacity

@@ -12,7 +12,7 @@ from reconciler.planner.repack.confine import confinements
 from reconciler.planner.repack.decode import Decoder
 from reconciler.planner.repack.encode import ItemTypes, can_encode
 from reconciler.planner.repack.strategy import solve
-from reconciler.planner.rules.limits import resource
+from reconciler.planner.rules.limits.nodes import resource
 from reconciler.planner.state.arrays import Ints
 from reconciler.planner.state.capacity import Capacity, FreeCapacity
 from reconciler.planner.state.model import GroupInfo, JobState, Replica, Start, Step, by_group

@@ -15,7 +15,8 @@ from reconciler.plan.model import Action, JobPlan, Plan, SharePlan
 from reconciler.plan.publishing import foreign_on_claim, left_out, policy_diff, policy_warnings
 from reconciler.planner.fit.greedy import Packer
 from reconciler.planner.rules.borrowing import borrowers, claimed_by, growth, steady_of, used_by
-from reconciler.planner.rules.limits import FirmQuota, Loan, Quota, Resource
+from reconciler.planner.rules.limits.nodes import Resource
+from reconciler.planner.rules.limits.quotas import FirmQuota, Loan, Quota
 from reconciler.planner.state.arrays import Ints
 from reconciler.planner.state.capacity import Capacity, FreeCapacity
 from reconciler.planner.state.model import JobState, by_group

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reconciler.cluster.resources import NOTHING, Resources, added_up
-from reconciler.planner.rules.limits import loans, quotas
+from reconciler.planner.rules.limits.quotas import loans, quotas
 from reconciler.planner.state.capacity import FreeCapacity, Requests, ResourceRequest
 from reconciler.planner.state.model import Allocation, JobState, Replica
 from reconciler.planner.state.plan_state import PlanState

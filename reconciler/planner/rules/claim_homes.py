@@ -10,9 +10,10 @@ from reconciler.cluster.matching import matching
 from reconciler.cluster.node import Node
 from reconciler.cluster.resources import Resources, added_up, peak_size
 from reconciler.cluster.snapshot import Cluster
-from reconciler.planner.rules.limits import resource
+from reconciler.planner.rules.limits.nodes import resource
 from reconciler.planner.state.plan_state import PlanState
-from reconciler.spec.job import Group, Job, namespace_of
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job, namespace_of
 
 _Users = list[tuple[Job, Group]]
 _Key = tuple[str, str]

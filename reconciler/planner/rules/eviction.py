@@ -2,13 +2,14 @@
 
 from functools import cache
 
-from reconciler.planner.rules.limits import resources
+from reconciler.planner.rules.limits.nodes import resources
 from reconciler.planner.state.arrays import UNLIMITED, Ints
 from reconciler.planner.state.capacity import Capacity, FreeCapacity, Reclaimability
 from reconciler.planner.state.gang import Gang
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.planner.state.precautions import Caution
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 
 def reclaimability_of(state: PlanState, job: Job, group: Group, gang: Gang) -> Reclaimability:

@@ -8,7 +8,8 @@ from reconciler.cluster.matching import Filter, MeetsConstraint, filters_of, tol
 from reconciler.planner.state.arrays import Mask
 from reconciler.planner.state.nodes import Feasible
 from reconciler.planner.state.plan_state import PlanState, per_plan
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 
 def feasible_nodes(state: PlanState, job: Job, group: Group) -> Feasible:

@@ -7,14 +7,18 @@ from reconciler.cluster.quotas import ClusterQuota
 from reconciler.cluster.resources import Resources, peak_size, steady_size
 from reconciler.planner.rules.eviction import reclaimability_of
 from reconciler.planner.rules.filters import feasible_nodes
-from reconciler.planner.rules.limits import Demand, distinct_rules, inelastic_nodes, may_borrow, requests_for
+from reconciler.planner.rules.limits import requests_for
+from reconciler.planner.rules.limits.base import Demand
+from reconciler.planner.rules.limits.nodes import distinct_rules, inelastic_nodes
+from reconciler.planner.rules.limits.quotas import may_borrow
 from reconciler.planner.rules.scores import affinity_of
 from reconciler.planner.state.capacity import Requests
 from reconciler.planner.state.gang import Gang
 from reconciler.planner.state.model import GroupInfo
 from reconciler.planner.state.nodes import Feasible
 from reconciler.planner.state.plan_state import PlanState, per_plan
-from reconciler.spec.job import Group, Job, namespace_of
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job, namespace_of
 
 
 def group_info(state: PlanState, job: Job, name: str, gang: Gang) -> GroupInfo:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from reconciler.cluster.resources import Resources, added_up
-from reconciler.planner.rules.limits import resource, resources
+from reconciler.planner.rules.limits.nodes import resource, resources
 from reconciler.planner.state.arrays import Floats, Ints, Mask
 from reconciler.planner.state.capacity import Capacity, FreeCapacity
 from reconciler.planner.state.model import GroupInfo
 from reconciler.planner.state.nodes import NodeTable
 from reconciler.planner.state.plan_state import PlanState
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 # A tight fit counts for at most 1. These weights rank the other aims above it.
 _STRANDED_GPU = 10.0

@@ -10,7 +10,8 @@ import numpy as np
 from reconciler.planner.fit.greedy import Packer
 from reconciler.planner.rules.borrowing import borrowing_part, would_borrow
 from reconciler.planner.rules.eviction import free_later, victim_priorities
-from reconciler.planner.rules.limits import loans, resources
+from reconciler.planner.rules.limits.nodes import resources
+from reconciler.planner.rules.limits.quotas import loans
 from reconciler.planner.schedule.backfill import Forecast, longest_run, time_left
 from reconciler.planner.shares.claims import given_back
 from reconciler.planner.state.arrays import Floats, Ints

@@ -15,7 +15,7 @@ from reconciler.planner.fit.greedy import Packer
 from reconciler.planner.preemption.candidates import Eviction
 from reconciler.planner.rules.borrowing import borrowers, has_quota_for, used_by, within_quota
 from reconciler.planner.rules.group_info import group_info
-from reconciler.planner.rules.limits import Distinct, Resource, resource
+from reconciler.planner.rules.limits.nodes import Distinct, Resource, resource
 from reconciler.planner.rules.replacement import room_to_replace
 from reconciler.planner.shares.repayment import Repayment
 from reconciler.planner.state.arrays import Floats, Ints

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.cluster.resources import NOTHING, Resources, added_up
 from reconciler.cluster.shares import Terms, others_waits
 from reconciler.planner.rules.borrowing import growth, steady_of, used_by
-from reconciler.planner.rules.limits import loans, quotas
+from reconciler.planner.rules.limits.quotas import loans, quotas
 from reconciler.planner.state.model import JobState, Replica, by_group
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.spec.job import namespace_of

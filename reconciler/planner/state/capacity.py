@@ -28,7 +28,7 @@ class Reclaimability(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Capacity:
-    """One thing that can run out, and how much of it is free. rules/limits.py has a subclass for each sort."""
+    """One thing that can run out, and how much of it is free. rules/limits/ has a subclass for each sort."""
 
     has_peaks: ClassVar[bool] = False
     """An instance may need more of it to start than it then keeps."""

@@ -17,7 +17,8 @@ from reconciler.planner.state.capacity import Reclaimability, Requests
 from reconciler.planner.state.gang import Gang
 from reconciler.planner.state.nodes import Feasible
 from reconciler.planner.state.precautions import Caution
-from reconciler.spec.job import Group, Job, Version, namespace_of
+from reconciler.spec.group import Group, Version
+from reconciler.spec.job import Job, namespace_of
 
 _GROUP = attrgetter("group")
 

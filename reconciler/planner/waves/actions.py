@@ -11,7 +11,7 @@ from reconciler.plan.steering import forecasts, replacements
 from reconciler.planner.state.model import Start, Stop
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.planner.waves.timeline import Timeline
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 
 _VERB_ORDER: dict[Verb, int] = {"release": 0, "stop": 1, "evict": 2, "update": 3, "place": 4}
 

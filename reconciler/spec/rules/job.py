@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 
 from reconciler.spec.base import FieldPath
 from reconciler.spec.config import Namespace, Policy
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 from reconciler.spec.network import Check
 from reconciler.spec.rules.periodic import periodic_mistakes
 from reconciler.spec.task import Task, TaskResources

@@ -14,7 +14,7 @@ from reconciler.cluster.snapshot import Capabilities
 from reconciler.planner.diff import jobs
 from reconciler.planner.pipeline import make_plan
 from reconciler.planner.state.model import FoldedGroup
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 
 OTHERWISE = {
     "status": "starting",

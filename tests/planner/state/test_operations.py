@@ -9,7 +9,7 @@ import pytest
 from planner.guarantees import Guarantees, copy_of
 from planner.stories import story
 from reconciler.planner.diff.jobs import diff_jobs
-from reconciler.planner.rules.limits import resources
+from reconciler.planner.rules.limits.nodes import resources
 from reconciler.planner.schedule import passes
 from reconciler.planner.schedule.loop import Scheduler
 from reconciler.planner.schedule.pass_result import NO_EFFECT

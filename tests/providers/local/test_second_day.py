@@ -7,7 +7,7 @@ import pytest
 
 from e2e.harness import QUICK, eventually
 from providers.on_call import check_on_call, fails_once, runs_of
-from reconciler.workspace import watch
+from reconciler.workspace.watch import loop as watch
 from support import SimProject, task
 
 pytestmark = pytest.mark.slow

@@ -85,7 +85,9 @@ def test_nomad_cannot_start_again_what_would_lack_its_prestart_or_its_peers(shop
     assert (shop.noted("main"), shop.noted("members")) == (["warmed"], ["ran"] * 2)
     assert shop.drift(2)["drifted"] == ["default/pair", "default/warm"]
     with pytest.MonkeyPatch.context() as patch:  # one round of a watch
-        patch.setattr("reconciler.workspace.watch.time", SimpleNamespace(monotonic=time.monotonic, sleep=interrupt))
+        patch.setattr(
+            "reconciler.workspace.watch.loop.time", SimpleNamespace(monotonic=time.monotonic, sleep=interrupt)
+        )
         shop.run("apply", "--auto-approve", "--watch")
     assert eventually(lambda: shop.noted("main")[1:]) == ["warmed"]
     assert (shop.noted("prestart"), len(shop.noted("members"))) == (["ran"] * 2, 4)

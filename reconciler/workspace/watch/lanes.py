@@ -27,7 +27,7 @@ from reconciler.planner.desired import Desired
 from reconciler.store.records import take_snapshot
 from reconciler.text.events import Event, Listener
 from reconciler.text.wording import some_of
-from reconciler.workspace.watch import Backoff
+from reconciler.workspace.watch.loop import Backoff
 
 MOST_LANES = 32
 

@@ -1,0 +1,1 @@
+"""`apply --watch`: the loop, one round of it, and what only a watch does."""
