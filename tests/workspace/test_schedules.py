@@ -10,7 +10,6 @@ import pytest
 from reconciler.errors import FailedError
 from reconciler.workspace.on_call.waiting import await_job
 from reconciler.workspace.watch import loop as watch
-from reconciler_sim import SimProvider
 from support import job, node
 
 
@@ -41,14 +40,7 @@ def at(project, monkeypatch):
 
 
 def end(project, status):
-    with project.workspace() as workspace:
-        provider = workspace._provider
-        assert isinstance(provider, SimProvider)
-        provider.claim("~", ())
-        live = [one.id for one in provider.observe().instances if one.is_live]
-        provider._edit(live, lambda one: replace(one.ended(status, "it said no"), ended_at=time.time()))
-        with provider.store.transaction() as sql:
-            sql.execute("DELETE FROM claims")
+    project.alter(lambda one: replace(one.ended(status, "it said no"), ended_at=time.time()) if one.is_live else one)
 
 
 def test_only_a_watch_starts_runs_and_they_follow_a_change_of_the_clocks(project, at):
