@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -26,8 +27,11 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def __eq__(self, other: object) -> bool:
-        """Most comparisons are of a default with itself, for which pydantic would go through every field."""
-        return self is other or super().__eq__(other)
+        """Several times as quick as pydantic's, which has to work its way around cached properties."""
+        if self is other or not isinstance(other, Model) or type(other) is not type(self):
+            return self is other
+        values, extra = _values_of(type(self)), self.__pydantic_extra__ or {}
+        return bool(values(self.__dict__) == values(other.__dict__)) and extra == (other.__pydantic_extra__ or {})
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """pydantic would copy cached properties too, such as the digests of the fields that change."""
@@ -39,6 +43,11 @@ class Model(BaseModel):
     def written(self, **options: Any) -> dict[str, Any]:
         """Plain data without defaults, so that a field added in a later release changes no digest."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, **options)
+
+
+@cache
+def _values_of(model: type[Model]) -> Callable[[dict[str, Any]], Any]:
+    return itemgetter(*model.model_fields)
 
 
 class HandledBy(Enum):

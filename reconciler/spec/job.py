@@ -92,7 +92,7 @@ class Job(Model):
     def _placed_by_the_cluster_if_periodic(cls, data: Any) -> Any:
         return {"placement": "cluster"} | data if isinstance(data, dict) and data.get("periodic") else data
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -101,11 +101,11 @@ class Job(Model):
         """The ids of the jobs in `after`, in its order."""
         return tuple(name if "/" in name else f"{self.namespace}/{name}" for name in self.after)
 
-    @property
+    @cached_property
     def on_every_node(self) -> bool:
         return self.type in ("system", "sysbatch")
 
-    @property
+    @cached_property
     def runs_to_completion(self) -> bool:
         return self.type in ("batch", "sysbatch")
 
@@ -114,7 +114,7 @@ class Job(Model):
         """It has no instances of its own: runs are made from it, by `dispatch` or by a schedule."""
         return bool(self.parameterized or self.periodic)
 
-    @property
+    @cached_property
     def rolls(self) -> bool:
         """Whether its instances are replaced in turns, so that it stays up."""
         return not (self.gang or self.runs_to_completion)
