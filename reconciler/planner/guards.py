@@ -1,26 +1,38 @@
-"""Deletions and outages that must not happen by accident."""
+"""Deletions, outages and reruns that must not happen by accident."""
 
 from collections.abc import Collection, Mapping, Sequence
 
-from reconciler.cluster.snapshot import JobRecord, Snapshot
+from reconciler.cluster.instance import by_job
+from reconciler.cluster.snapshot import Cluster, JobRecord, Snapshot
 from reconciler.errors import ReconcilerError
-from reconciler.plan.model import Plan
+from reconciler.plan.model import Cause, JobPlan, Plan
 from reconciler.planner.desired import Desired
 from reconciler.spec.job import namespace_of
+from reconciler.text.wording import some_of
 
 _MANY_JOBS = 10
 _MOST_PERCENT = 30
+# A scheduler does these without being given a new version of the job.
+_MENDS = (Cause.RETRY, Cause.WAITING, Cause.MISSING, Cause.LOST, Cause.DRAINING, Cause.MISPLACED)
 
 
-class EmptiedError(ReconcilerError):
+class JobRefusedError(ReconcilerError):
+    """What the plan would do to this one job is refused. A watch goes on with the others."""
+
+    def __init__(self, job: str, message: str) -> None:
+        super().__init__(message)
+        self.job = job
+
+
+class EmptiedError(JobRefusedError):
     """The plan would leave a protected job with nothing running."""
 
     def __init__(self, job: str, why: str) -> None:
         super().__init__(
+            job,
             f"this would leave {job} with nothing running ({why}), and it has 'protect: true'; "
-            "if that is meant, remove 'protect'"
+            "if that is meant, remove 'protect'",
         )
-        self.job = job
 
 
 def kept_jobs(desired: Desired, snapshot: Snapshot) -> set[str]:
@@ -46,6 +58,37 @@ def refuse_emptying(plan: Plan, snapshot: Snapshot) -> None:
         if stop and not is_scaled_to_zero:
             why = f"it is evicted for {stop.winner}" if stop.winner else "; ".join(job.reasons) or "its count is 0"
             raise EmptiedError(job.job, why)
+
+
+def refuse_reruns(plan: Plan, snapshot: Snapshot) -> None:
+    """A scheduler that takes a batch job as one runs all of it again for each new version."""
+    cluster = snapshot.cluster
+    whole = {job.job: job for job in plan.jobs if job.job in plan.records and _is_one_piece(job, cluster)}
+    if not whole:
+        return
+    actions = [one for one in plan.actions if one.job in whole]
+    renewed = {one.job for one in actions if one.cause not in _MENDS or whole[one.job].change == "update"}
+    renewed |= {name for name, job in whole.items() if job.blocked and job.change == "update"}
+    stopped = {one.target for one in actions if one.verb != "place"}
+    kept = (one for one in cluster.instances if one.job in renewed and one.may_have_succeeded and one.id not in stopped)
+    for name, finished in sorted(by_job(kept).items()):
+        spec, members = whole[name].spec, {(one.group, one.index) for one in finished}
+        assert spec
+        if again := [f"{group}[{index}]" for group, index in spec.members if (group, index) in members]:
+            raise JobRefusedError(
+                name,
+                f"this change to {name} would run its finished work again ({some_of(again)}), as the cluster starts "
+                "all of a batch job anew\n"
+                "Give the job 'placement: exact', which runs only the rest. To run all of it again, change something "
+                "besides 'resources' in the tasks of each group, such as an 'env' value.",
+            )
+
+
+def _is_one_piece(job: JobPlan, cluster: Cluster) -> bool:
+    spec, capabilities = job.spec, cluster.capabilities
+    if spec is None or spec.type != "batch" or spec.only_has_runs or cluster.launches_runs(job.job):
+        return False
+    return capabilities.submits_whole(spec) and not capabilities.paces
 
 
 def mass_deletion(records: Mapping[str, JobRecord], kept: Collection[str], blank_files: Sequence[str]) -> str | None:

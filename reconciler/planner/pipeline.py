@@ -7,7 +7,7 @@ from reconciler.plan.model import Plan
 from reconciler.plan.publishing import applied_but_refused, refuse_against_policy
 from reconciler.planner.desired import Desired
 from reconciler.planner.diff.jobs import diff_jobs
-from reconciler.planner.guards import kept_jobs, mass_deletion, refuse_emptying, refuse_protected
+from reconciler.planner.guards import kept_jobs, mass_deletion, refuse_emptying, refuse_protected, refuse_reruns
 from reconciler.planner.result.plan import build_plan
 from reconciler.planner.result.sharing import with_sharing
 from reconciler.planner.retries import against_outages, is_better, more_cautious
@@ -20,7 +20,7 @@ from reconciler.planner.waves.order import order_into_waves
 
 
 def make_plan(desired: Desired, snapshot: Snapshot, *, guarded: bool = True) -> Plan:
-    """Without `guarded`, even a protected job may be shown as deleted, or as left with nothing running."""
+    """Without `guarded`, it shows even what `guards.py` would refuse, such as the deletion of a protected job."""
     covered = (job for job in desired.jobs if desired.covers(job.id) and desired.targets != frozenset({job.id}))
     if refused := applied_but_refused(desired.policy, covered, snapshot):
         desired = replace(desired, refused=frozenset(refused))
@@ -34,6 +34,7 @@ def make_plan(desired: Desired, snapshot: Snapshot, *, guarded: bool = True) -> 
         plan = other if is_better(other, plan, precautions) else plan
     if guarded:
         refuse_emptying(plan, snapshot)
+        refuse_reruns(plan, snapshot)
     plan = replace(plan, warnings=(*plan.warnings, *refused.values()))
     return replace(plan, mass_deletion=mass_deletion(snapshot.records, kept, desired.blank_files))
 

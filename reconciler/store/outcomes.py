@@ -46,6 +46,7 @@ class Outcomes:
         instances = [*map(remembered, cluster.instances)] if recorded else list(cluster.instances)
         shown = {one.id for one in instances} if recorded else ()
         instances += (one for one in recorded.values() if one.exact and one.id not in shown)
+        instances += _left_behind(cluster, instances, recorded.values(), records)
         if gone := list(_vanished(cluster, instances, records)):
             # What an apply has stopped is missing until it has ended.
             unsettled = {job for one in Journal.find_all(self._store) for job in one.intent.records}
@@ -92,6 +93,27 @@ def _with_collected_run(status: JobStatus, recorded: Iterable[Instance]) -> JobS
     began = min(one.started_at or one.ended_at or 0.0 for one in gone)
     collected = Launch(name="", due_at=began, instances=gone, has_ended=True)
     return replace(status, launches=replace(status.launches, runs=(collected, *runs)))
+
+
+def _left_behind(
+    cluster: Cluster, instances: list[Instance], recorded: Iterable[Instance], records: Mapping[str, JobRecord]
+) -> list[Instance]:
+    """What succeeded in a submitted batch job that has since been stopped, or is now placed exactly."""
+
+    def still_counts(one: Instance) -> bool:
+        record = records.get(one.job)
+        if not record or record.spec.type != "batch" or record.spec.only_has_runs or one.group not in record.spec.groups:
+            return False
+        return one.version.tasks in (record.spec.versions[one.group].tasks, *record.resized.get(one.group, ()))
+
+    done = [one for one in recorded if one.status == "complete" and not (one.exact or one.of_run) and still_counts(one)]
+    jobs = {one.job for one in done}
+    shown = {one.name for one in instances if one.job in jobs} if jobs else ()
+    return [
+        replace(one, exact=not cluster.capabilities.submits_whole(records[one.job].spec))
+        for one in done
+        if one.name not in shown
+    ]
 
 
 def _vanished(cluster: Cluster, instances: list[Instance], records: Mapping[str, JobRecord]) -> Iterator[Instance]:

@@ -18,7 +18,7 @@ from reconciler.errors import LockedError, ProviderError, ReconcilerError, Stale
 from reconciler.metrics.sources import Metrics
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
-from reconciler.planner.guards import EmptiedError, mass_deletion
+from reconciler.planner.guards import JobRefusedError, mass_deletion
 from reconciler.plugins import Provider
 from reconciler.plugins.supported_fields import refuse_undeclared
 from reconciler.processors.base import PlanInput
@@ -151,7 +151,7 @@ class LockedWorkspace:
             loaded = replace(loaded, desired=self.lanes.around(loaded.desired, snapshot.cluster))
         given = before_plan(loaded.desired, snapshot, self.metrics, targets)
         # The targets are in `desired` by now. A watch does not warn that it leaves the other jobs out.
-        given, plan = _around_protected(replace(given, targets=()))
+        given, plan = _around_refused(replace(given, targets=()))
         desired = replace(loaded.desired, targets=given.desired.targets)
         missed = self._start_due_runs(desired) if due_runs(desired, snapshot) else ()
         backoff.note_warnings(loaded.with_warnings(replace(plan, warnings=(*plan.warnings, *missed))))
@@ -242,14 +242,14 @@ class LockedWorkspace:
         return snapshot if is_fresh else replace(snapshot, cluster=observe(self.provider, snapshot.records, declared))
 
 
-def _around_protected(given: PlanInput) -> tuple[PlanInput, Plan]:
-    """A protected job that would end up with nothing running is left alone, so that the others are still mended."""
+def _around_refused(given: PlanInput) -> tuple[PlanInput, Plan]:
+    """A job whose change is refused is left alone, so that the others are still mended."""
     refusals: list[str] = []
     while True:
         try:
             plan = plan_from(given)
             return given, replace(plan, warnings=(*plan.warnings, *refusals))
-        except EmptiedError as error:
+        except JobRefusedError as error:
             if not given.desired.covers(error.job):
                 raise
             targets = frozenset(filter(given.desired.covers, known_jobs(given.desired, given.snapshot))) - {error.job}

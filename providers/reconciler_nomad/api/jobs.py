@@ -227,6 +227,10 @@ class DryRun:
         updates = (self._annotations.get("DesiredTGUpdates") or {}).values()
         return any(update.get("DestructiveUpdate") or update.get("Stop") for update in updates)
 
+    def starts(self, group: str) -> int:
+        update = (self._annotations.get("DesiredTGUpdates") or {}).get(group) or {}
+        return sum(update.get(kind, 0) for kind in ("Place", "DestructiveUpdate"))
+
     def refuse_preemption(self, subject: str) -> None:
         if victims := sorted({one["JobID"] for one in self._annotations.get("PreemptedAllocs") or ()}):
             raise ProviderError(f"Nomad would preempt {', '.join(victims)} for {subject}, which the plan does not say")

@@ -87,6 +87,8 @@ class DelegatedJob(BaseModel):
     """The first to have this definition. None until Nomad is known to have taken the submission."""
     last_version: int | None = None
     """That of our latest write, which may have changed only counts and steering."""
+    undone: list[int] = Field(default_factory=list)
+    """The versions of a batch job that were rolled back, and whose allocations stand for no instance."""
     stable: "DelegatedJob | None" = None
     """While an update may wait at its canaries: what the old allocations run."""
     not_waiting: list[str] = Field(default_factory=list)
@@ -103,6 +105,11 @@ class DelegatedJob(BaseModel):
     """A job of this name with another one is someone else's."""
     baselines: dict[str, Baseline] = Field(default_factory=dict)
     """For each group, and under "" for the job's own fields."""
+
+    @property
+    def is_one_run(self) -> bool:
+        """Whether it is a batch job that Nomad runs when it is submitted."""
+        return self.type == "batch" and not self.is_launcher
 
     def is_stable(self, allocation: Mapping[str, Any]) -> bool:
         """Whether it runs what came before an update that waits at its canaries."""

@@ -23,10 +23,6 @@ def review_history(state: PlanState, job_state: JobState, found: list[Instance],
         name for name, group in job.groups.items() if is_retried or before.get(name, group).timeout != group.timeout
     }
     done = [one for one in found if one.may_have_succeeded and one.group in job.groups]
-    # A scheduler that takes a batch job as one runs all of it again, as soon as any of it is to run.
-    is_one_piece = job_state.is_delegated and job.type == "batch" and not state.capabilities.paces
-    if is_one_piece and not {(one.group, one.index) for one in done}.issuperset(job.members):
-        return
     for name, tasks in sorted({(one.group, one.version.tasks) for one in done}):
         if tasks != job.versions[name].tasks and tasks in _same_work(job, name, record):
             job_state.resized[name] = (*job_state.resized.get(name, ()), tasks)

@@ -8,6 +8,7 @@ from planner.world import World, about, job, node, steps
 from reconciler.cluster.snapshot import Capabilities
 from reconciler.plan.check.faults import check_plan
 from reconciler.plan.model import Cause
+from reconciler.planner.guards import JobRefusedError
 
 
 def batch(**fields):
@@ -53,13 +54,30 @@ def test_other_resources_run_only_what_has_not_succeeded(world):
     assert len(steps(world.apply(batch(count=3, memory=60, env={"V": "2"})), "place")) == 3
 
 
-@pytest.mark.parametrize(("other", "places"), [("complete", 0), ("failed", 2)])
-def test_a_scheduler_that_would_run_all_again_is_not_said_to_spare_any(other, places):
+@pytest.fixture
+def delegating():
+    """The first of two points has succeeded, under a scheduler that runs all of a job again for each new version."""
     world = World(node("a"), capabilities=Capabilities(schedules=True))
     world.apply(batch(count=2, placement="cluster"))
     world.end("complete", "sweep[0]")
-    world.end(other, "sweep[1]")
-    assert len(steps(world.apply(batch(count=2, placement="cluster", memory=20)), "place")) == places
+    return world
+
+
+@pytest.mark.parametrize("change", [{"memory": 20}, {"count": 3}, {"count": 1}, {"memory": 10**9}], ids=str)
+def test_a_change_is_refused_for_which_a_scheduler_would_run_finished_work_again(delegating, change):
+    with pytest.raises(JobRefusedError, match=r"finished work again \(main\[0\]\)(?s:.*)'placement: exact'"):
+        delegating.plan(batch(**{"count": 2, "placement": "cluster"} | change))
+
+
+def test_the_changes_that_such_a_scheduler_can_be_given(delegating):
+    def places(**fields):
+        return steps(delegating.plan(batch(count=2, **{"placement": "cluster"} | fields)), "place")
+
+    delegating.end("lost", "sweep[1]")
+    assert places() == places(placement="exact", memory=20) == ["0 place sweep[1] a"]
+    assert len(places(env={"V": "2"})) == 2
+    delegating.end("complete", "sweep[1]")
+    assert places(memory=20) == []
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from reconciler_nomad.apply.delegated.definition import (
     past_failed_deployment,
     restart_as_planned,
 )
+from reconciler_nomad.apply.delegated.finished import refuse_reruns
 from reconciler_nomad.apply.delegated.register import register, reschedule_failed, stop_jobs
 from reconciler_nomad.apply.delegated.secrets import check_secrets_fit, edit_secrets
 from reconciler_nomad.apply.delegated.service import submit_service
@@ -73,7 +74,8 @@ def _turn(submission: Submission) -> int:
 
 def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
     delegated = describe(submission.job, submission.fingerprints)
-    if submission.retries and submission.kept and delegated.type == "batch":
+    assert record.undo
+    if submission.retries and submission.kept and delegated.type == "batch" and record.undo.nomad_job:
         submitted = {name: group.version for name, group in record.delegated.groups.items()} if record.delegated else {}
         if submitted != submission.job.versions:
             raise ProviderError(f"Nomad would run all of {record.job} again, as its definition has changed")
@@ -82,12 +84,13 @@ def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
     if delegated.type == "sysbatch" and not delegated.is_launcher:
         submission = _avoiding_finished_nodes(nomad, record, delegated, submission)
     native = past_failed_deployment(nomad, record, definition_of(nomad, submission))
-    assert record.undo
     if submission.retries and record.undo.nomad_job:
         native = as_new_version(native, record.undo.nomad_job)
     restart_as_planned(native, submission, as_it_runs(nomad, record, record.undo), delegated)
     if not any(steering.count is not None for steering in submission.steering.values()):
-        nomad.jobs.dry_run(native).refuse_preemption(record.job)
+        (dry_run := nomad.jobs.dry_run(native)).refuse_preemption(record.job)
+        if delegated.is_one_run:
+            refuse_reruns(nomad, record, submission, dry_run)
     if submission.secrets:
         edit_secrets(
             nomad, record, {submission.fingerprints[name]: value for name, value in submission.secrets.items()}

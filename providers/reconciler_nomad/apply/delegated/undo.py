@@ -9,6 +9,7 @@ from reconciler_nomad.api.jobs import groups_of
 from reconciler_nomad.apply.delegated import gangs
 from reconciler_nomad.apply.delegated.ballast import drop_ballast
 from reconciler_nomad.apply.delegated.canaries import forget_stable_if_gone
+from reconciler_nomad.apply.delegated.finished import without_reruns
 from reconciler_nomad.apply.delegated.register import register, stop_jobs
 from reconciler_nomad.context import Context
 from reconciler_nomad.state.gates import is_gated_gang
@@ -101,6 +102,8 @@ def _restore(nomad: Context, record: JobEntry, earlier: Json) -> None:
             gangs.stop_whole(nomad, record)
             gangs.shut_gates(nomad, record)  # `rollouts` opens them, as the members' room may be yet to come free
             earlier = gangs.kept_together(nomad, record, earlier)
+    elif delegated and delegated.is_one_run:
+        earlier = without_reruns(nomad, record, earlier, live)
     elif live and not has_own_canaries(live):  # the way there had no room for a canary, so the way back has none
         earlier = earlier if delegated and delegated.stable else promoting_itself(earlier)
         earlier = with_groups(earlier, {name: _without_canaries(group) for name, group in groups_of(earlier).items()})
