@@ -12,8 +12,9 @@ from reconciler_nomad.state.records import JobEntry
 
 def refuse_reruns(nomad: Context, record: JobEntry, submission: Submission, dry_run: DryRun) -> None:
     """What the plan could not know: that work has finished since, or that the job was stopped or edited by hand."""
-    found = by_group(nomad.allocations_of(record.key)).values() if submission.kept else ()
-    latest = {(one.group, str(one.index)): one.status for alike in found for one in alike}
+    undone = record.delegated.undone if record.delegated else ()
+    found = by_group(one for one in nomad.allocations_of(record.key) if one.raw["JobVersion"] not in undone)
+    latest = {(one.group, str(one.index)): one.status for alike in found.values() for one in alike}
     for name, group in submission.job.groups.items():
         kept = Counter(
             latest.get((name, index), "complete")  # or Nomad has collected it

@@ -89,7 +89,7 @@ def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
     restart_as_planned(native, submission, as_it_runs(nomad, record, record.undo), delegated)
     if not any(steering.count is not None for steering in submission.steering.values()):
         (dry_run := nomad.jobs.dry_run(native)).refuse_preemption(record.job)
-        if delegated.is_one_run:
+        if delegated.is_one_run and submission.kept:
             refuse_reruns(nomad, record, submission, dry_run)
     if submission.secrets:
         edit_secrets(
