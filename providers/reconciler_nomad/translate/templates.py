@@ -42,15 +42,15 @@ def fit_templates(task: Json) -> list[str]:
         lines = "".join(f"{name}={{{{ {value} | toJSON }}}}\n" for name, value in derived.items())
         ours[0]["EmbeddedTmpl"] += f"{{{{ if {variable} }}}}\n{lines}{{{{ end }}}}\n"
     theirs = [one for one in templates if one not in ours]
-    for template in theirs:
-        if template.get("EmbeddedTmpl"):
-            # Ours fails when the servers stay away, and that kills the task unless every change mode is noop.
-            if not _watches(template):
-                template["ChangeMode"] = "noop"
-            _read_from_variable(template, variable, values | derived)
-    # Templates with and without Once are rendered apart, and the variables of one set replace those of the other.
-    if theirs and all(one.get("Once") for one in theirs):
-        for template in ours:
+    fixed = [one for one in theirs if one.get("EmbeddedTmpl") and not _watches(one)]
+    for template in fixed:
+        # Ours fails when the servers stay away. Before Nomad had Once, only noop on all of them spared the task.
+        template["ChangeMode"] = "noop"
+    for template in (one for one in theirs if one.get("EmbeddedTmpl")):
+        _read_from_variable(template, variable, values | derived)
+    # All or none: those with and without Once are rendered apart, and one set's variables replace the other's.
+    if all(one in fixed or one.get("Once") for one in theirs):
+        for template in templates:
             template["Once"] = True
     return list(values)
 

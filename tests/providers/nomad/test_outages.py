@@ -28,6 +28,9 @@ def test_tasks_outlive_a_long_loss_of_the_servers(shop, nomad, monkeypatch):
     def is_alive(name):
         return psutil.pid_exists(int(shop.noted(name)[0]))
 
+    def failed_watchers():
+        return (nomad.folder / "n0.log").read_text().count("watcher reported error")
+
     monkeypatch.setenv("KEY", "hunter2")
     kinds = {"web": {}, "native": {"placement": "cluster"}, "ring": {"gang": True}, "etl": {"type": "batch"}}
     shop.declare(*(job(name, tasks(name), **fields) for name, fields in kinds.items()))
@@ -40,11 +43,13 @@ def test_tasks_outlive_a_long_loss_of_the_servers(shop, nomad, monkeypatch):
     run_plain(nomad, control)
     eventually(lambda: all(map(shop.noted, [*kinds, "control"])))
 
+    # From Nomad 2.0.3, any template that gives up kills its task. So where Nomad has Once, none of ours may watch.
+    watchers = 1 if "Once" in nomad.get("job/control")["TaskGroups"][0]["Tasks"][0]["Templates"][0] else 1 + len(kinds)
     with nomad.without_server():
-        eventually(lambda: (nomad.folder / "n0.log").read_text().count("watcher reported error") > len(kinds))
+        eventually(lambda: failed_watchers() >= watchers)
         eventually(lambda: not is_alive("control"))
     eventually(lambda: any(one["ClientStatus"] == "failed" for one in nomad.get("job/control/allocations")))
-    assert [name for name in kinds if not is_alive(name)] == []
+    assert ([name for name in kinds if not is_alive(name)], failed_watchers()) == ([], watchers)
     assert shop.is_in_sync()
 
 

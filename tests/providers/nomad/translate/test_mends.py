@@ -32,6 +32,21 @@ def test_what_was_escaped_is_not_escaped_again(text):
 )
 def test_only_a_template_that_cannot_change_loses_its_change_mode(template, change_mode):
     assert mended(template).get("ChangeMode") == change_mode
+    assert template.get("Once", False) == (change_mode == "noop")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "once"),
+    [
+        ([], [True]),
+        ([{"EmbeddedTmpl": "text"}, {"EmbeddedTmpl": '{{ key "a" }}', "Once": True}], [True] * 3),
+        ([{"EmbeddedTmpl": "text"}, {"EmbeddedTmpl": '{{ key "a" }}'}], [None] * 3),
+    ],
+)
+def test_our_template_stops_watching_unless_another_must_go_on(theirs, once):
+    templates = [env_template("nomad/jobs/web", {"KEY": "k"}), *theirs]
+    mend_group({"Tasks": [{"Config": {}, "Templates": templates}]})
+    assert [one.get("Once") for one in templates] == once
 
 
 def test_a_task_without_a_template_of_ours_keeps_its_own():
