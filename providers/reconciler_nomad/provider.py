@@ -33,6 +33,7 @@ from reconciler_nomad.api.variables import text_of
 from reconciler_nomad.apply import forget, settle
 from reconciler_nomad.apply.claim import take_over
 from reconciler_nomad.apply.delegated import ballast, canaries, remove, rollouts, submit, undo, waiting
+from reconciler_nomad.apply.delegated.runs import prune
 from reconciler_nomad.apply.pinned import commit, prepare, release, stop
 from reconciler_nomad.apply.pinned.groups import SMALLEST_MEMORY
 from reconciler_nomad.context import Context, entries_with
@@ -196,6 +197,9 @@ class NomadProvider:
 
     def forget(self, jobs: Collection[str]) -> None:
         forget.forget(self._nomad, jobs)
+
+    def prune(self, runs: Mapping[str, Sequence[str]]) -> None:
+        prune(self._nomad, runs)
 
     def vet(self, submissions: Sequence[Submission]) -> None:
         submit.vet(self._nomad, submissions)

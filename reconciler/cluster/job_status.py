@@ -57,6 +57,8 @@ class Launches:
     secrets: Mapping[str, str] = field(default_factory=dict)
     """A fingerprint of each `from_env` value that the next run gets."""
     is_paused: bool = False
+    surplus: tuple[str, ...] = ()
+    """The names of the runs that are no longer needed, and that stay until a `Pruner` is told to remove them."""
 
 
 @dataclass(frozen=True, kw_only=True)

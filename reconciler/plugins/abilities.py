@@ -121,6 +121,13 @@ class Forgetter(Protocol):
         """Take the workspace's marks off these claimed jobs, and disturb nothing. `settle` comes next."""
 
 
+class Pruner(Protocol):
+    """A provider that lists runs in `Launches.surplus`."""
+
+    def prune(self, runs: Mapping[str, Sequence[str]]) -> None:
+        """Remove these runs of these jobs. It is called without a claim or the lock, so some may be gone already."""
+
+
 @runtime_checkable
 class Lister(Protocol):
     """A provider that can tell which workspaces share its cluster, so that one is not renamed by accident."""

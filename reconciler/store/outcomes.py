@@ -102,7 +102,12 @@ def _left_behind(
 
     def still_counts(one: Instance) -> bool:
         record = records.get(one.job)
-        if not record or record.spec.type != "batch" or record.spec.only_has_runs or one.group not in record.spec.groups:
+        if (
+            not record
+            or record.spec.type != "batch"
+            or record.spec.only_has_runs
+            or one.group not in record.spec.groups
+        ):
             return False
         return one.version.tasks in (record.spec.versions[one.group].tasks, *record.resized.get(one.group, ()))
 

@@ -42,7 +42,7 @@ from reconciler.workspace.planning import before_apply, before_plan, plan_for, p
 from reconciler.workspace.posting import post_waits, publish
 from reconciler.workspace.renaming import Home, Opener
 from reconciler.workspace.saved_plans import resume
-from reconciler.workspace.schedules import due_runs, plan_due_run
+from reconciler.workspace.schedules import due_runs, plan_due_run, prune_runs
 from reconciler.workspace.validation import validated
 from reconciler.workspace.watch import Backoff
 
@@ -106,6 +106,7 @@ class LockedWorkspace:
                 raise ReconcilerError("the plan was not approved")
             if self.home.name != self.workspace:
                 self.home.rename(self.workspace, self.open_provider)
+            prune_runs(self.provider, snapshot.cluster, self.listener)
             due = before_apply(plan, snapshot)
             try:
                 if self.lanes and due.records:
@@ -147,6 +148,7 @@ class LockedWorkspace:
         self, loaded: Loaded, snapshot: Snapshot, options: ApplyOptions, targets: Sequence[str], backoff: Backoff
     ) -> None:
         """It looks first, so that the lock is taken only when there is something to do."""
+        prune_runs(self.provider, snapshot.cluster, self.listener)
         if self.lanes:
             loaded = replace(loaded, desired=self.lanes.around(loaded.desired, snapshot.cluster))
         given = before_plan(loaded.desired, snapshot, self.metrics, targets)

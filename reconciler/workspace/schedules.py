@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import cast
 
 from reconciler.cluster.launches import launches_by_job
-from reconciler.cluster.snapshot import Snapshot
-from reconciler.errors import ReconcilerError
+from reconciler.cluster.snapshot import Cluster, Snapshot
+from reconciler.errors import ProviderError, ReconcilerError
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
+from reconciler.plugins import Provider, Pruner
 from reconciler.spec.dispatch import Dispatch
 from reconciler.spec.job import Job
+from reconciler.text.events import Event, Listener
+from reconciler.text.wording import some_of
 from reconciler.workspace.dispatch import behind_the_queue
 
 
@@ -45,3 +49,13 @@ def plan_due_run(name: str, due_at: float, desired: Desired, snapshot: Snapshot)
     }
     revisions = {**plan.revisions, name: snapshot.revisions[name]}
     return replace(plan, records={**plan.records, **records}, revisions=revisions)
+
+
+def prune_runs(provider: Provider, cluster: Cluster, listener: Listener) -> None:
+    """Runs pile up while nothing changes, so this is no part of a transaction. Its failure stops no apply."""
+    surplus = {job: one.launches.surplus for job, one in cluster.jobs.items() if one.launches and one.launches.surplus}
+    try:
+        if surplus:
+            cast(Pruner, provider).prune(surplus)
+    except ProviderError as error:
+        listener(Event(f"the old runs of {some_of(sorted(surplus))} are left for the next apply: {error}"))

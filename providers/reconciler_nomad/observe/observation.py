@@ -11,7 +11,7 @@ from reconciler_nomad.api.client import Client, Json, in_parallel
 from reconciler_nomad.api.jobs import JobKey, Jobs, groups_of
 from reconciler_nomad.api.nodes import Nodes
 from reconciler_nomad.context import Context
-from reconciler_nomad.observe.runs import Runs
+from reconciler_nomad.observe.runs import KEPT_RUNS, Runs
 from reconciler_nomad.state import baseline
 from reconciler_nomad.state.records import DelegatedGroup, DelegatedJob, InstanceEntry, JobEntry
 
@@ -228,9 +228,9 @@ class Observation:
         if not (record.delegated and record.delegated.is_periodic):
             return None
         keys = () if record.is_displaced_by(self.listed.get(record.key)) else self.runs.of(record.job)
-        return Launches(
-            runs=tuple(self._launch(record.job, record.delegated, key) for key in keys), secrets=record.secret_marks
-        )
+        runs = tuple(self._launch(record.job, record.delegated, key) for key in keys)
+        tagged = tuple(run.name for run in runs if run.has_ended and record.delegated.keeps_runs)
+        return Launches(runs=runs, secrets=record.secret_marks, surplus=tagged[:-KEPT_RUNS])
 
     def _launch(self, job: str, delegated: DelegatedJob, key: JobKey) -> Launch:
         stub, instances = self.listed[key], list[Instance]()

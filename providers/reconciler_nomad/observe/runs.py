@@ -10,6 +10,8 @@ from reconciler_nomad.api.client import Json
 from reconciler_nomad.api.jobs import JobKey
 from reconciler_nomad.api.nodes import Nodes
 
+KEPT_RUNS = 3
+
 
 def runs_by_parent(listed: Mapping[JobKey, Json]) -> dict[str, list[JobKey]]:
     """Oldest first. A run that is older than its parent was launched by an earlier job of that name."""

@@ -54,7 +54,9 @@ def test_what_has_succeeded_in_nomads_own_batch_job_does_not_run_again(shop, nom
 
 def test_a_batch_job_that_was_stopped_by_hand_does_not_repeat_its_finished_work(shop, nomad):
     story = Stories(shop, shop.notes, sh, "cluster")
-    sweep = story.batch("sweep", "echo $RECONCILER_INDEX >> points; [ $RECONCILER_INDEX = 0 ] || exec sleep 600", count=2)
+    sweep = story.batch(
+        "sweep", "echo $RECONCILER_INDEX >> points; [ $RECONCILER_INDEX = 0 ] || exec sleep 600", count=2
+    )
     shop.declare(sweep)
     shop.apply()
     story.await_statuses("sweep", "complete", "running")

@@ -2,6 +2,8 @@
 
 import time
 from datetime import datetime
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -10,6 +12,7 @@ from providers.nomad.agents import eventually
 from providers.nomad.workspace import NEVER_RESTART, NomadProject, job, plain_job, sh, token_for
 from providers.on_call import check_on_call, fails_once, runs_of
 from reconciler.spec.periodic import Periodic
+from reconciler.workspace import watch
 
 pytestmark = pytest.mark.slow
 
@@ -79,9 +82,16 @@ def test_a_periodic_job_is_as_good_as_its_latest_run_even_after_a_collection(sho
     shop.expect(0, "wait", "nightly")
     said = [shop.expect(0, "logs", "nightly", *option).out for option in ([], ["--previous"])]
     assert (said, runs_of(shop), shop.is_in_sync()) == (["said 6\n", "said 9\n"], ["failed", "complete"], True)
-    for _ in range(2):
-        run()
-        shop.expect(0, "wait", "nightly")
+    monkeypatch.setattr(
+        watch, "time", SimpleNamespace(monotonic=time.monotonic, sleep=Mock(side_effect=KeyboardInterrupt))
+    )
+    for count, options in ((2, []), (1, ["--watch"])):  # neither apply has anything to change
+        for _ in range(count):
+            run()
+            shop.expect(0, "wait", "nightly")
+        kept = sorted(set(nomad.job_ids()) - {"nightly"})
+        shop.apply(*options)
+        assert (len(kept), sorted(nomad.job_ids())) == (4, ["nightly", *kept[1:]])
     nomad.call("DELETE", "job/nightly")
     assert shop.drift(2)["drifted"] == ["default/nightly"]
     shop.declare(job("nightly", {"app": sh(env=word)}, type="batch", periodic={"cron": "0 3 29 2 *"}))

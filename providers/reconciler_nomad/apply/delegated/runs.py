@@ -1,13 +1,12 @@
-"""After a transaction: remove the earlier runs of periodic jobs, and stop those of a job that has gone."""
+"""Remove the earlier runs of periodic jobs, and stop those of a job that has gone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from reconciler_nomad.api.client import Json, in_parallel
-from reconciler_nomad.api.jobs import JobKey
+from reconciler_nomad.api.jobs import JobKey, Jobs
 from reconciler_nomad.context import Context
+from reconciler_nomad.observe.runs import KEPT_RUNS
 from reconciler_nomad.state.records import JobEntry
-
-_KEPT_RUNS = 3
 
 
 def settle_runs(nomad: Context, records: Collection[JobEntry], claimed: Collection[str]) -> None:
@@ -24,9 +23,15 @@ def settle_runs(nomad: Context, records: Collection[JobEntry], claimed: Collecti
     leaving = {run for key in gone for run in runs[key]}
     in_parallel(lambda run: nomad.jobs.edit(run, lambda live: live and live | {"Stop": True}), leaving)
     nomad.await_room({run.id for run in leaving}, lambda one: one.job in leaving)
-    needed = {run for key in keeping for run in ended(runs[key])[-_KEPT_RUNS:]}
+    needed = {run for key in keeping for run in ended(runs[key])[-KEPT_RUNS:]}
     # Nomad's API cannot take a tag off a job with a '/' in its name, so Nomad would never collect these.
     nomad.jobs.purge(leaving | {run for key in keeping | kept for run in ended(runs[key])} - needed)
+
+
+def prune(nomad: Context, runs: Mapping[str, Sequence[str]]) -> None:
+    keys = [JobKey(job.partition("/")[0], name) for job, names in runs.items() for name in names]
+    # No apply needs these again, so whoever holds the fence does not matter.
+    Jobs(nomad.client, nomad.workspace, check_fence=lambda: None).purge(keys)
 
 
 def runs_of(nomad: Context, parents: Collection[JobKey]) -> dict[JobKey, dict[JobKey, Json]]:
