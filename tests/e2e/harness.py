@@ -58,6 +58,13 @@ def is_alive(pid: int) -> bool:
         return False
 
 
+def events_in(root: Path, **wanted: str) -> list[dict[str, Any]]:
+    """What the probes have recorded, oldest first."""
+    file = root / "events.jsonl"
+    lines = file.read_text().split("\n")[:-1] if file.exists() else []
+    return [event for event in map(json.loads, lines) if wanted.items() <= event.items()]
+
+
 class LocalProject(Project):
     provider = "local"
 
@@ -83,10 +90,7 @@ class LocalProject(Project):
         return self.finish(self.start(*arguments))
 
     def events(self, **wanted: str) -> list[dict[str, Any]]:
-        """What the probes have recorded, oldest first."""
-        file = self.root / "events.jsonl"
-        lines = file.read_text().split("\n")[:-1] if file.exists() else []
-        return [event for event in map(json.loads, lines) if wanted.items() <= event.items()]
+        return events_in(self.root, **wanted)
 
     def starts(self, **wanted: str) -> list[dict[str, Any]]:
         return self.events(event="start", **wanted)

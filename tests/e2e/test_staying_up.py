@@ -6,10 +6,11 @@ import signal
 import socket
 import threading
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import pytest
 
-from e2e.harness import eventually, is_alive, probe, service, web
+from e2e.harness import events_in, eventually, is_alive, probe, service, web
 from support import node, task
 
 pytestmark = pytest.mark.slow
@@ -25,14 +26,14 @@ def answers(port):
 @contextmanager
 def polled(local, ignoring=()):
     """Yields what each round was answered: a version, or None. Like a balancer, it tries every backend."""
-    seen, done = [], threading.Event()
+    seen, done, starts = [], threading.Event(), partial(events_in, local.root, event="start")
 
     def poll():
         while not done.wait(0.01):
             asked = set(ignoring)
             answer = None
             # A backend that starts during the round counts, as an old one may have given way to it meanwhile.
-            while not answer and (left := [one for one in local.starts() if one["pid"] not in asked]):
+            while not answer and (left := [one for one in starts() if one["pid"] not in asked]):
                 asked.add(left[0]["pid"])
                 answer = answers(left[0]["port"])
             seen.append(answer)

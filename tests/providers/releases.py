@@ -5,17 +5,26 @@ from collections import Counter
 from e2e.harness import eventually
 from reconciler import Workspace
 
-SCRIPT = '[ "$V" != bad ] && exec sleep 3600'
+
+def unless_bad(script):
+    return f'[ "$V" != bad ] || exit 1; {script}'
 
 
 class Releases:
-    """`make(env, count, update)` gives the service `web`, whose task runs SCRIPT."""
+    """`make(env, count, update)` gives the service `web`, which serves the page $V unless that is "bad".
 
-    def __init__(self, project, make):
-        self.project, self._make = project, make
+    The caller polls it from outside through all that follows `start`.
+    """
 
-    def declare(self, version, count=2, env=None, **update):
-        self.project.declare(self._make({"V": version, **(env or {})}, count, update))
+    def __init__(self, project, make, count=2):
+        self.project, self._make, self.count = project, make, count
+
+    def declare(self, version, env=None, **update):
+        self.project.declare(self._make({"V": version, **(env or {})}, self.count, update))
+
+    def start(self):
+        self.declare("1", canary=1, promote="manual")
+        self.do("apply")
 
     def running(self):
         with Workspace(self.project.root) as workspace:
@@ -35,8 +44,6 @@ class Releases:
 
     def check_manual(self):
         project, manual = self.project, {"canary": 1, "promote": "manual"}
-        self.declare("1", **manual)
-        self.do("apply")
         old = self.running().keys()
 
         self.declare("bad", **manual | {"min_healthy": "3s"})
@@ -46,7 +53,7 @@ class Releases:
         self.declare("2", **manual)
         (planned,) = self.do("apply").json["jobs"]
         waiting, words = self.running().keys(), "run: reconciler promote default/web"
-        assert old < waiting and self.canaries() == waiting - old and len(waiting) == 3
+        assert old < waiting and self.canaries() == waiting - old and len(waiting) == self.count + 1
         assert words in planned["promotion"] and words in project.expect(0, "status").out
         assert words in project.expect(0, "plan", "--detailed-exitcode").out
         assert project.expect(0, "drift", "--format", "json").json["unpromoted"] == ["default/web"]
@@ -60,7 +67,7 @@ class Releases:
         self.do("apply")
         canaries = self.canaries()
         self.do("promote", "web")
-        assert canaries < self.running().keys() and old.isdisjoint(self.running()) and not self.canaries()
+        assert canaries <= self.running().keys() and old.isdisjoint(self.running()) and not self.canaries()
         assert project.is_in_sync()
 
     def check_restart_and_rollback(self):
@@ -68,7 +75,7 @@ class Releases:
         project, before = self.project, self.running()
         self.do("restart", "web")
         restarted = self.running().keys()
-        assert restarted.isdisjoint(before) and len(restarted) == 2
+        assert restarted.isdisjoint(before) and len(restarted) == self.count
         assert project.is_in_sync() and project.run("drift").code == 0
 
         self.do("rollback", "web")
@@ -80,13 +87,13 @@ class Releases:
 
     def check_auto(self):
         old = self.running().keys()
-        self.declare("bad", canary=2, min_healthy="3s")
+        self.declare("bad", canary=self.count, min_healthy="3s")
         self.do("apply", code=5)
         eventually(lambda: self.running().keys() == old)
-        self.declare("3", canary=2)
+        self.declare("3", canary=self.count)
         actions = self.do("apply").json["actions"]
         assert Counter((one["wave"], one["action"], "canary" in one) for one in actions) == {
-            (0, "place", True): 2,
-            (1, "stop", False): 2,
+            (0, "place", True): self.count,
+            (1, "stop", False): self.count,
         }
         assert self.project.is_in_sync()

@@ -1,42 +1,64 @@
 """Canaries by Nomad's own deployments, and `promote`, `restart` and `rollback`."""
 
+from functools import partial
+
 import pytest
 
+from providers.nomad import workspace
 from providers.nomad.agents import eventually
+from providers.nomad.test_own_shape import polled
 from providers.nomad.workspace import NEVER_RESTART, QUICK, job, sh, token_for
 from providers.ordered_work import EXHAUSTIVE
-from providers.releases import SCRIPT, Releases
+from providers.releases import Releases, unless_bad
 
 pytestmark = pytest.mark.slow
 
 MANUAL = {"canary": 1, "promote": "manual"}
 
 
-def web(env, count, update, script=SCRIPT, **fields):
+def web(env, count, update):
     group = {"count": count, "restart": NEVER_RESTART}
-    return job("web", {"app": sh(script, env=env)}, group=group, update=QUICK | update, **fields)
+    return job("web", {"app": sh(unless_bad("exec sleep 3600"), env=env)}, group=group, update=QUICK | update)
 
 
-def test_a_service_through_canaries_a_restart_and_a_rollback(shop, nomad, monkeypatch):
+def server(env, count, update, **fields):
+    declared = workspace.web(env["V"], count=count, update=QUICK | update, **fields)
+    group = declared["groups"]["main"]
+    group["restart"], task = NEVER_RESTART, group["tasks"]["app"]
+    task["env"] |= env
+    task["command"][-1] = unless_bad(task["command"][-1])
+    return declared
+
+
+@pytest.mark.parametrize(
+    ("count", "placement"),
+    [(2, "exact"), pytest.param(1, "exact", marks=EXHAUSTIVE), pytest.param(1, "cluster", marks=EXHAUSTIVE)],
+)
+def test_a_service_answers_through_canaries_a_restart_and_a_rollback(shop, nomad, monkeypatch, count, placement):
     monkeypatch.setenv("NOMAD_TOKEN", token_for(nomad, "apply"))
-    story = Releases(shop, web)
-    story.check_manual()
-    story.check_restart_and_rollback()
+    story = Releases(shop, partial(server, placement=placement), count)
+    story.start()
+    with polled(nomad) as backends:
+        story.check_manual()
+        story.check_restart_and_rollback()
+    assert min(backends) >= 1
 
 
 @EXHAUSTIVE
-def test_canaries_that_promote_themselves(shop):
-    story = Releases(shop, web)
-    story.declare("1")
-    shop.apply()
-    story.check_auto()
+def test_canaries_that_promote_themselves(shop, nomad):
+    story = Releases(shop, server)
+    story.start()
+    with polled(nomad) as backends:
+        story.check_auto()
+    assert min(backends) == 2
 
 
 @EXHAUSTIVE
 def test_old_allocations_keep_their_secret_and_a_failed_promotion_returns_to_them(shop, nomad, monkeypatch):
     def two_groups(env, count, update):
-        script = '[ "$V$NOMAD_ALLOC_INDEX" != 21 ] && exec sleep 3600'
-        declared = web(env | {"KEY": {"from_env": "SHOP_KEY"}}, count, update, script, placement="cluster")
+        declared = server(env | {"KEY": {"from_env": "SHOP_KEY"}}, count, update, placement="cluster")
+        command = declared["groups"]["main"]["tasks"]["app"]["command"]
+        command[-1] = f'[ "$V$NOMAD_ALLOC_INDEX" != 21 ] || exit 1; {command[-1]}'
         declared["groups"]["side"] = {"update": QUICK, "tasks": {"app": sh(env=env)}}
         return declared
 
@@ -54,8 +76,10 @@ def test_old_allocations_keep_their_secret_and_a_failed_promotion_returns_to_the
     assert main() - story.canaries() == old
     assert sorted(nomad.get("var/nomad/jobs/web")["Items"].values()) == ["new", "old"]
     monkeypatch.delenv("SHOP_KEY")
-    story.do("promote", "web", code=5)  # the second instance of version 2 fails
-    eventually(lambda: len(main()) == 2 and not story.canaries())
+    with polled(nomad) as backends:
+        story.do("promote", "web", code=5)  # the second instance of version 2 fails
+        eventually(lambda: len(main()) == 2 and not story.canaries())
+    assert min(backends) >= 1
     assert {nomad.get(f"allocation/{key}")["Job"]["TaskGroups"][0]["Tasks"][0]["Env"]["V"] for key in main()} == {"1"}
     assert list(nomad.get("var/nomad/jobs/web")["Items"].values()) == ["old"]
 

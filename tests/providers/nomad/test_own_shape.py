@@ -22,8 +22,8 @@ def polled(nomad):
 
     def answers(allocation):
         with suppress(httpx.HTTPError):
-            (port,) = allocation["AllocatedResources"]["Shared"]["Ports"]
-            return client.get(f"http://127.0.0.1:{port['Value']}/health").is_success
+            ports = allocation["AllocatedResources"]["Shared"]["Ports"] or ()
+            return any(client.get(f"http://127.0.0.1:{port['Value']}/health").is_success for port in ports)
 
     def poll():
         while not is_over.wait(0.2):
