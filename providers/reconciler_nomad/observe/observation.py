@@ -174,8 +174,8 @@ class Observation:
         found = self.allocations.get((record.namespace, record.name, name), [])
         if record.is_displaced_by(stub):
             stub, found = None, []
-        if delegated.undone:
-            found = [one for one in found if one.holds_room or one.raw["JobVersion"] not in delegated.undone]
+        if delegated.undone_from:
+            found = [one for one in found if one.holds_room or not delegated.is_undone(one.raw)]
         if delegated.is_launcher and stub and not stub["Stop"]:
             indexes = self.nodes.ids if is_system else map(str, range(group.count))
             unseen = _unseen(blank, indexes, "Nomad launches its runs, and has none that has ended")

@@ -87,8 +87,8 @@ class DelegatedJob(BaseModel):
     """The first to have this definition. None until Nomad is known to have taken the submission."""
     last_version: int | None = None
     """That of our latest write, which may have changed only counts and steering."""
-    undone: list[int] = Field(default_factory=list)
-    """The versions of a batch job that were rolled back, and whose allocations stand for no instance."""
+    undone_from: int | None = None
+    """Of a batch job that a rollback has left stopped: what ended in this version or a later one is no instance."""
     stable: "DelegatedJob | None" = None
     """While an update may wait at its canaries: what the old allocations run."""
     not_waiting: list[str] = Field(default_factory=list)
@@ -110,6 +110,9 @@ class DelegatedJob(BaseModel):
     def is_one_run(self) -> bool:
         """Whether it is a batch job that Nomad runs when it is submitted."""
         return self.type == "batch" and not self.is_launcher
+
+    def is_undone(self, allocation: Mapping[str, Any]) -> bool:
+        return self.undone_from is not None and allocation["JobVersion"] >= self.undone_from
 
     def is_stable(self, allocation: Mapping[str, Any]) -> bool:
         """Whether it runs what came before an update that waits at its canaries."""

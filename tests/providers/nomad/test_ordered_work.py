@@ -40,7 +40,8 @@ def test_what_has_succeeded_in_nomads_own_batch_job_does_not_run_again(shop, nom
         assert shop.drift(2)["reasons"]["unapplied"]
 
     declare(version=2)
-    shop.apply(code=5)
+    for _ in range(2):  # the second finds the job stopped
+        shop.apply(code=5)
     declare(memory=32)
     story.await_statuses("sweep", "complete", "failed")
     assert nomad.get("job/sweep")["Stop"]

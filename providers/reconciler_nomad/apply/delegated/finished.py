@@ -12,8 +12,8 @@ from reconciler_nomad.state.records import JobEntry
 
 def refuse_reruns(nomad: Context, record: JobEntry, submission: Submission, dry_run: DryRun) -> None:
     """What the plan could not know: that work has finished since, or that the job was stopped or edited by hand."""
-    undone = record.delegated.undone if record.delegated else ()
-    found = by_group(one for one in nomad.allocations_of(record.key) if one.raw["JobVersion"] not in undone)
+    before = record.delegated
+    found = by_group(one for one in nomad.allocations_of(record.key) if not (before and before.is_undone(one.raw)))
     latest = {(one.group, str(one.index)): one.status for alike in found.values() for one in alike}
     for name, group in submission.job.groups.items():
         kept = Counter(
@@ -36,5 +36,5 @@ def without_reruns(nomad: Context, record: JobEntry, earlier: Json, live: Json |
     ran = (one for one in nomad.allocations_of(record.key) if one.raw["JobVersion"] == earlier["Version"])
     if not any(one.status == "complete" and one.has_finished(one.main_tasks) for one in ran):
         return earlier
-    record.delegated.undone += range(earlier["Version"] + 1, live["Version"] + 1)
+    record.delegated.undone_from = earlier["Version"] + 1
     return earlier | {"Stop": True}
