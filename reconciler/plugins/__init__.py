@@ -9,6 +9,7 @@ from reconciler.cluster.resources import Resources, added_up, use_by_namespace
 from reconciler.cluster.snapshot import Capabilities, Cluster
 from reconciler.errors import ConflictError, ProviderError
 from reconciler.plugins.abilities import (
+    Announcer,
     BulkImporter,
     Evictor,
     Expander,
@@ -26,6 +27,7 @@ from reconciler.plugins.abilities import (
     Registrar,
     Room,
     Sharer,
+    Surveyor,
     Tailer,
     Validator,
     Verdict,
@@ -58,6 +60,7 @@ __all__ = [
     "RUN_ID_LENGTH",
     "TEMPLATE_ACTION",
     "Affinity",
+    "Announcer",
     "Artifact",
     "BulkImporter",
     "Capabilities",
@@ -132,6 +135,7 @@ __all__ = [
     "Steering",
     "Store",
     "Submission",
+    "Surveyor",
     "Tailer",
     "Task",
     "TaskVariable",

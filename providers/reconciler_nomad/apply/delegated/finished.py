@@ -13,7 +13,7 @@ from reconciler_nomad.state.records import JobEntry
 def refuse_reruns(nomad: Context, record: JobEntry, submission: Submission, dry_run: DryRun) -> None:
     """What the plan could not know: that work has finished since, or that the job was stopped or edited by hand."""
     before = record.delegated
-    found = by_group(one for one in nomad.allocations_of(record.key) if not (before and before.is_undone(one.raw)))
+    found = by_group(one for one in nomad.allocations_of(record.key) if not (before and before.is_undone(one)))
     latest = {(one.group, str(one.index)): one.status for alike in found.values() for one in alike}
     for name, group in submission.job.groups.items():
         kept = Counter(
@@ -33,7 +33,7 @@ def without_reruns(nomad: Context, record: JobEntry, earlier: Json, live: Json |
     assert record.delegated
     if not live or live["Version"] == earlier["Version"]:
         return earlier
-    ran = (one for one in nomad.allocations_of(record.key) if one.raw["JobVersion"] == earlier["Version"])
+    ran = (one for one in nomad.allocations_of(record.key) if one.job_version == earlier["Version"])
     if not any(one.status == "complete" and one.has_finished(one.main_tasks) for one in ran):
         return earlier
     record.delegated.undone_from = earlier["Version"] + 1
