@@ -1,7 +1,7 @@
 """One run of one instance of a group, on one node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -11,7 +11,7 @@ from pydantic_core.core_schema import no_info_after_validator_function as after
 
 from reconciler.cluster.quotas import Charge
 from reconciler.cluster.resources import NOTHING, Resources
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 
 Status = Literal["reserved", "starting", "running", "complete", "failed", "unknown", "lost"]
 
@@ -28,13 +28,18 @@ def instance_name(job: str, group: str, index: str) -> str:
     return f"{job}/{group}[{index}]"
 
 
+@lru_cache(256)
+def first_indexes(count: int) -> Sequence[str]:
+    return tuple(map(str, range(count)))
+
+
 def index_order(index: str) -> tuple[int, str]:
     """Sorts 2 before 10, and n-2 before n-10."""
     return len(index), index
 
 
 # Not frozen only because a frozen one takes three times as long to make, and a cluster may have 100,000.
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Instance:
     """One run of an instance of a group, as a provider observes it."""
 

@@ -4,6 +4,7 @@ from reconciler.cluster.claims import Claim, Sharing
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.job_status import Edit, JobStatus, Launch, Launches, Unowned
 from reconciler.cluster.node import Node
+from reconciler.cluster.packed import PackedInstances
 from reconciler.cluster.quotas import Charge, ClusterQuota, Scope
 from reconciler.cluster.resources import Resources, added_up, use_by_namespace
 from reconciler.cluster.snapshot import Capabilities, Cluster
@@ -44,8 +45,9 @@ from reconciler.plugins.supported_fields import PERIODIC_FIELDS, every_field
 from reconciler.spec.base import FieldPath, Name
 from reconciler.spec.constraints import Affinity, Constraint, Spread
 from reconciler.spec.dispatch import RUN_ID_LENGTH
+from reconciler.spec.group import Group, Update, Version, Volume
 from reconciler.spec.implied import Extra, Implied
-from reconciler.spec.job import Group, Job, Update, Version, Volume
+from reconciler.spec.job import Job
 from reconciler.spec.network import Check, CheckRestart, Network, Port, Service
 from reconciler.spec.periodic import Periodic
 from reconciler.spec.task import Artifact, Secret, Task, Template
@@ -106,6 +108,7 @@ __all__ = [
     "OnDemand",
     "Pace",
     "Pacer",
+    "PackedInstances",
     "ParallelMap",
     "Periodic",
     "Placement",

@@ -8,8 +8,10 @@ from reconciler import Workspace
 from reconciler.apply import health
 from reconciler.errors import UnsettledError
 from reconciler.plugins import wait_until
-from reconciler.workspace import lanes, watch
 from reconciler.workspace.locked import ApplyOptions
+from reconciler.workspace.watch import lanes
+from reconciler.workspace.watch import loop as watch
+from reconciler.workspace.watch.rounds import Round
 from reconciler_sim import SimProvider
 from support import job, node
 
@@ -67,8 +69,7 @@ def test_a_broken_gang_is_mended_while_another_job_waits(project, run_watch, slo
     slow["web"] = "starting"
 
     def lose_a_member():
-        with Workspace(project.root) as workspace, workspace._provider.store.transaction() as sql:
-            sql.execute("DELETE FROM instances WHERE rowid = 1")
+        project.alter(lambda one: None if one.name == "default/ring/main[0]" else one)
 
     run_watch(lose_a_member, lambda: None, code=5)
     assert starts == ["ring", "ring", "web 2", "ring"]
@@ -182,5 +183,5 @@ def test_a_slow_reservation_holds_up_no_other_job(project, starts, monkeypatch):
     project.declare(job("a"), job("b"))
     with Workspace(project.root) as workspace:
         options = ApplyOptions(bool, keep_going=True)
-        workspace._locked.reconcile(workspace._load, options, (), watch.Backoff(print), 60)
+        Round(workspace._locked, options, (), watch.Backoff(print)).reconcile(workspace._load, 60)
     assert starts == ["b", "a"]

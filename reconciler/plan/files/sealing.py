@@ -16,7 +16,8 @@ from reconciler.cluster.node import Node
 from reconciler.cluster.snapshot import JobRecord, Snapshot
 from reconciler.spec.base import FieldPath, leaves
 from reconciler.spec.dispatch import PAYLOAD_FILE
-from reconciler.spec.job import Job, Version
+from reconciler.spec.group import Version
+from reconciler.spec.job import Job
 from reconciler.spec.masked_job import FREE_TEXT, field_among, masked_job
 from reconciler.text.masking import MASK, SEAL, masked, without
 
@@ -177,5 +178,7 @@ def _edited(snapshot: Snapshot, edits: Callable[[JobRecord, Job], _Edits], nodes
         return one if version == one.version else replace(one, version=version)
 
     records = {name: record.with_specs(partial(edited, record)) for name, record in snapshot.records.items()}
-    cluster = replace(snapshot.cluster, nodes=tuple(nodes), instances=tuple(map(following, snapshot.cluster.instances)))
+    resealed = {job for job, *_ in renamed}
+    instances = tuple(following(one) if one.job in resealed else one for one in snapshot.cluster.instances)
+    cluster = replace(snapshot.cluster, nodes=tuple(nodes), instances=instances)
     return replace(snapshot, cluster=cluster, records=records)

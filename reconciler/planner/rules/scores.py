@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from reconciler.cluster.resources import Resources, added_up
-from reconciler.planner.rules.limits import resource, resources
+from reconciler.planner.rules.limits.nodes import resource, resources
 from reconciler.planner.state.arrays import Floats, Ints, Mask
 from reconciler.planner.state.capacity import Capacity, FreeCapacity
 from reconciler.planner.state.model import GroupInfo
 from reconciler.planner.state.nodes import NodeTable
 from reconciler.planner.state.plan_state import PlanState
-from reconciler.spec.job import Group, Job
+from reconciler.spec.group import Group
+from reconciler.spec.job import Job
 
 # A tight fit counts for at most 1. These weights rank the other aims above it.
 _STRANDED_GPU = 10.0
@@ -110,8 +111,8 @@ class Scores:
 
 def _devices(state: PlanState) -> Iterator[_Device]:
     """Those that the workspace asks for."""
-    replicas = (replica for job_state in state.job_states for replica in job_state.replicas)
-    sizes = [size for replica in replicas if (size := replica.group.steady).gpu or size.others]
+    counts = (pair for job_state in state.job_states for pair in job_state.counts.items())
+    sizes = [size for group, count in counts if (size := group.steady).gpu or size.others for _ in range(count)]
     for name in ("gpu", *sorted({name for size in sizes if size.others for name in size.named})):
         asked = added_up(size for size in sizes if size.amount(name))
         if amount := asked.amount(name):

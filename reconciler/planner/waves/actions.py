@@ -11,7 +11,7 @@ from reconciler.plan.steering import forecasts, replacements
 from reconciler.planner.state.model import Start, Stop
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.planner.waves.timeline import Timeline
-from reconciler.spec.job import Version
+from reconciler.spec.group import Version
 
 _VERB_ORDER: dict[Verb, int] = {"release": 0, "stop": 1, "evict": 2, "update": 3, "place": 4}
 
@@ -34,7 +34,7 @@ def _name_who_gains(starts: Sequence[tuple[int, Start]], actions: list[Action]) 
 
 
 def _mark_forecasts(state: PlanState, actions: list[Action]) -> None:
-    delegated = (one for one in state.job_states if one.is_delegated)
+    delegated = (one for one in state.job_states if one.is_delegated and not one.folded)
     steered = {one.id: one for one in delegated if one.job and state.capabilities.is_steered(one.job)}
     own, winners = defaultdict(list), set()
     for action in actions if steered else ():
@@ -93,24 +93,15 @@ def _on_existing(state: PlanState, stops: Mapping[str, tuple[int, Stop]], timeli
 def _starting(state: PlanState, starts: Sequence[tuple[int, Start]]) -> Iterator[Action]:
     nodes = state.table.nodes
     for wave, (replica, alloc, cause, previous) in starts:
-        group = replica.group
-        turns: list[tuple[int, Verb, Resources, Cause, str | None]]
-        turns = [(wave, "place", group.peak, cause, previous.id if previous else None)]
+        group, target = replica.group, previous.id if previous else None
+        # Not by keyword, which takes twice as long.
+        where = replica.job_state.id, group.name, replica.index, nodes[alloc.node].name
+        place = Action(wave, "place", *where, group.peak, cause, target, group.version, group.release)
+        place.exact = group.job.placement == "exact"
+        place.canary = replica.is_canary or bool(alloc.step and alloc.step.is_canary)
+        yield place
         if group.release:
-            turns.append((wave + 1, "release", group.peak.minus(group.steady), Cause.PRESTART_DONE, None))
-        for when, verb, resources, why, target in turns:
+            freed, cause = group.peak.minus(group.steady), Cause.PRESTART_DONE
             yield Action(
-                wave=when,
-                verb=verb,
-                job=replica.job_state.id,
-                group=group.name,
-                index=replica.index,
-                node=nodes[alloc.node].name,
-                resources=resources,
-                cause=why,
-                target=target,
-                version=group.version,
-                release=group.release,
-                canary=verb == "place" and (replica.is_canary or bool(alloc.step and alloc.step.is_canary)),
-                exact=group.job.placement == "exact",
+                wave + 1, "release", *where, freed, cause, None, group.version, group.release, exact=place.exact
             )

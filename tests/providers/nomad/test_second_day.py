@@ -12,7 +12,7 @@ from providers.nomad.agents import eventually
 from providers.nomad.workspace import NEVER_RESTART, NomadProject, job, plain_job, sh, token_for
 from providers.on_call import check_on_call, fails_once, runs_of
 from reconciler.spec.periodic import Periodic
-from reconciler.workspace import watch
+from reconciler.workspace.watch import loop as watch
 
 pytestmark = pytest.mark.slow
 
