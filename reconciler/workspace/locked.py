@@ -35,6 +35,7 @@ from reconciler.workspace.load import Loaded
 from reconciler.workspace.lookup import find_job, known_jobs
 from reconciler.workspace.planning import before_apply, plan_for
 from reconciler.workspace.posting import post_waits, publish
+from reconciler.workspace.pruning import prune_runs
 from reconciler.workspace.renaming import Home, Opener
 from reconciler.workspace.saved_plans import resume
 from reconciler.workspace.validation import validated
@@ -100,6 +101,7 @@ class LockedWorkspace:
                 raise ReconcilerError("the plan was not approved")
             if self.home.name != self.workspace:
                 self.home.rename(self.workspace, self.open_provider)
+            prune_runs(self.provider, snapshot.cluster, self.listener)
             due = before_apply(plan, snapshot)
             try:
                 if self.lanes and due.records:

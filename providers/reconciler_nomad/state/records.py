@@ -88,6 +88,8 @@ class DelegatedJob(BaseModel):
     """The first to have this definition. None until Nomad is known to have taken the submission."""
     last_version: int | None = None
     """That of our latest write, which may have changed only counts and steering."""
+    undone_from: int | None = None
+    """Of a batch job that a rollback has left stopped: what ended in this version or a later one is no instance."""
     stable: "DelegatedJob | None" = None
     """While an update may wait at its canaries: what the old allocations run."""
     not_waiting: list[str] = Field(default_factory=list)
@@ -104,6 +106,14 @@ class DelegatedJob(BaseModel):
     """A job of this name with another one is someone else's."""
     baselines: dict[str, Baseline] = Field(default_factory=dict)
     """For each group, and under "" for the job's own fields."""
+
+    @property
+    def is_one_run(self) -> bool:
+        """Whether it is a batch job that Nomad runs when it is submitted."""
+        return self.type == "batch" and not self.is_launcher
+
+    def is_undone(self, allocation: Allocation) -> bool:
+        return self.undone_from is not None and allocation.job_version >= self.undone_from
 
     def is_stable(self, allocation: Allocation) -> bool:
         """Whether it runs what came before an update that waits at its canaries."""

@@ -8,7 +8,7 @@ from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import LockedError, ReconcilerError, UnsettledError
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
-from reconciler.planner.guards import EmptiedError
+from reconciler.planner.guards import JobRefusedError
 from reconciler.processors.base import PlanInput
 from reconciler.processors.sensitive import with_clean_records
 from reconciler.spec.inputs import Inputs
@@ -20,6 +20,7 @@ from reconciler.workspace.locked import ApplyOptions, LockedWorkspace
 from reconciler.workspace.lookup import known_jobs
 from reconciler.workspace.planning import before_apply, before_plan, plan_from
 from reconciler.workspace.posting import post_waits
+from reconciler.workspace.pruning import prune_runs
 from reconciler.workspace.watch.giving_back import plan_give_back
 from reconciler.workspace.watch.lanes import Lanes
 from reconciler.workspace.watch.loop import Backoff
@@ -59,11 +60,12 @@ class Round:
 
     def _act(self, loaded: Loaded, snapshot: Snapshot) -> None:
         locked, backoff, provider = self.locked, self.backoff, self.locked.provider
+        prune_runs(provider, snapshot.cluster, locked.listener)
         if locked.lanes:
             loaded = replace(loaded, desired=locked.lanes.around(loaded.desired, snapshot.cluster))
         given = before_plan(loaded.desired, snapshot, locked.metrics, self.targets)
         # The targets are in `desired` by now. A watch does not warn that it leaves the other jobs out.
-        given, plan = _around_protected(replace(given, targets=()))
+        given, plan = _around_refused(replace(given, targets=()))
         desired = replace(loaded.desired, targets=given.desired.targets)
         missed = self._start_due_runs(desired) if due_runs(desired, snapshot) else ()
         backoff.note_warnings(loaded.with_warnings(replace(plan, warnings=(*plan.warnings, *missed))))
@@ -98,14 +100,14 @@ class Round:
         return obstacles
 
 
-def _around_protected(given: PlanInput) -> tuple[PlanInput, Plan]:
-    """A protected job that would end up with nothing running is left alone, so that the others are still mended."""
+def _around_refused(given: PlanInput) -> tuple[PlanInput, Plan]:
+    """A job whose change is refused is left alone, so that the others are still mended."""
     refusals: list[str] = []
     while True:
         try:
             plan = plan_from(given)
             return given, replace(plan, warnings=(*plan.warnings, *refusals))
-        except EmptiedError as error:
+        except JobRefusedError as error:
             if not given.desired.covers(error.job):
                 raise
             targets = frozenset(filter(given.desired.covers, known_jobs(given.desired, given.snapshot))) - {error.job}
