@@ -151,7 +151,7 @@ def describe(resource: str, amount: int) -> str:
 
 def added_up(amounts: Iterable[Resources]) -> Resources:
     sizes = list(amounts)
-    total = Resources._make(map(sum, zip(NOTHING, *sizes, strict=True)))
+    total = tuple.__new__(Resources, map(sum, zip(NOTHING, *sizes, strict=True)))
     if _WithOthers not in map(type, sizes):
         return total
     others = Counter[str]()

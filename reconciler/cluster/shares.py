@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.resources import NOTHING, Resources, added_up, steady_size
@@ -16,8 +16,7 @@ from reconciler.spec.job import Job, namespace_of
 K = TypeVar("K", bound=Hashable)
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """What binds one namespace, by the name of each resource."""
 
     quota: Mapping[str, int]

@@ -4,7 +4,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from threading import Thread
 from typing import NamedTuple, Self, TypeVar
@@ -40,8 +39,7 @@ class Question(NamedTuple):
     window: float
 
 
-@dataclass(frozen=True)
-class Metrics:
+class Metrics(NamedTuple):
     """The metric sources that a workspace declares, by name."""
 
     choices: Mapping[str, SourceChoice]

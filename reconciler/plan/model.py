@@ -235,7 +235,7 @@ class JobPlan:
         return ExitCode.NOT_PLACED if self.outcome == "none" else ExitCode.PARTLY_PLACED
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, unsafe_hash=True)  # as for an action
 class NodeUse:
     """How full a node is. `before` and `after` are what the workspace reserves on the node, without foreign use."""
 

@@ -60,9 +60,9 @@ class Quota(Model):
 class Namespace(Model):
     """The limits on the jobs of one namespace."""
 
-    quota: Table[Quota] = Field(default_factory=Quota)
+    quota: Table[Quota] = Field(default_factory=Quota.model_construct)
     """Limits on the sum of the steady sizes of the namespace's instances."""
-    borrow: Table[Quota] = Field(default_factory=Quota)
+    borrow: Table[Quota] = Field(default_factory=Quota.model_construct)
     """How far it may exceed its quota, while other namespaces leave theirs idle."""
     pools: Items[Name] = ()
     """The pools that its jobs may use. The default is any."""
@@ -96,7 +96,7 @@ class Variable(Model):
 class Policy(Model):
     """The part of the configuration that the planner reads."""
 
-    scheduling: Table[Scheduling] = Field(default_factory=Scheduling)
+    scheduling: Table[Scheduling] = Field(default_factory=Scheduling.model_construct)
     """How instances are placed, queued and evicted."""
     namespaces: Table[dict[Name, Table[Namespace]]] = Field(default_factory=dict)
     """Once any is declared, jobs may use only these, and `default` for as long as none has a quota."""
@@ -132,7 +132,7 @@ class Config(Policy):
     """Used as ${var.NAME}; set by RECONCILER_VAR_NAME, then --var-file, then --var."""
     metrics: Table[dict[Name, SourceChoice]] = Field(default_factory=dict)
     """Metric sources, by the name that scaling checks and `sizing` use."""
-    sizing: Table[Sizing] = Field(default_factory=Sizing)
+    sizing: Table[Sizing] = Field(default_factory=Sizing.model_construct)
     """How `recommend` sizes tasks."""
 
     @property
@@ -190,7 +190,7 @@ class DeclaredNode(Model):
     """Text that constraints read as attr.*"""
     volumes: Items[Name] = ()
     """The host volumes that the node has."""
-    foreign: Table[ForeignUse] = Field(default_factory=ForeignUse)
+    foreign: Table[ForeignUse] = Field(default_factory=ForeignUse.model_construct)
     """What is used by work that is not ours."""
 
     @property

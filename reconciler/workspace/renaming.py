@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from reconciler.cluster.instance import Instance
 from reconciler.errors import ReconcilerError
@@ -36,8 +37,7 @@ class _Link:
 _LINK = Format("workspace's name", _Link)
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(NamedTuple):
     """Where a workspace's state and instances are."""
 
     provider: Provider

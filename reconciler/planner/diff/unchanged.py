@@ -1,7 +1,7 @@
 """Recognise a job that runs just as it was applied. Nearly all do, so these are counted a group at a time."""
 
 from collections.abc import Mapping
-from operator import attrgetter
+from operator import attrgetter, countOf
 
 import numpy as np
 
@@ -42,10 +42,10 @@ def _folded(
     state: PlanState, group: GroupInfo, instances: list[Instance], secrets: Mapping[str, str]
 ) -> FoldedGroup | None:
     """What holds for the first of alike instances holds for them all."""
-    first, traits = instances[0], list(map(_TRAITS, instances))
+    first = instances[0]
     if not first.is_up or first.releasable or first.canary or first.version != group.version:
         return None
-    if group.is_sticky or group.spec.timeout or traits.count(traits[0]) < len(traits):
+    if group.is_sticky or group.spec.timeout or countOf(map(_TRAITS, instances), _TRAITS(first)) < len(instances):
         return None
     nodes = np.fromiter(map(state.table.number.__getitem__, map(_NODE, instances)), np.int64)
     if why_outdated(state, group, first, nodes[0], secrets) or not group.feasible.is_open[nodes].all():

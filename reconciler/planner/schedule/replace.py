@@ -64,6 +64,8 @@ class Replacer:
         self, job_state: JobState, *, stopping: bool, only: Callable[[Replica], bool] | None = None
     ) -> PassResult:
         """Without `stopping`, no old instance stops ahead of its successor."""
+        if not job_state.gang.holds_room:
+            return NO_EFFECT
         rolling = (one for one in job_state.pending if one.group.job.rolls and one.pending_reason != Cause.EVICTED)
         is_partly_down = len({bool(replica.alloc) for replica in rolling}) > 1
         result = self._placer.place(job_state) if is_partly_down and not only else NO_EFFECT  # repairs go first
