@@ -1,7 +1,5 @@
 """Apply a plan as one transaction for each job and its victims, so that a failure holds up no other job."""
 
-from dataclasses import dataclass
-
 from reconciler.apply.delegated.submissions import DelegatedJobs
 from reconciler.apply.preflight import refuse_stale
 from reconciler.apply.secrets import Secrets
@@ -9,6 +7,7 @@ from reconciler.apply.settling import describe
 from reconciler.apply.transaction import Transaction
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import LockedError, RolledBackError, UnsettledError
+from reconciler.frozen import frozen
 from reconciler.plan.model import Plan
 from reconciler.plan.split.parts import split_plan
 from reconciler.store.records import take_snapshot
@@ -16,7 +15,7 @@ from reconciler.text.events import Event
 from reconciler.text.wording import some_of
 
 
-@dataclass(frozen=True)
+@frozen()
 class Failure:
     """A part of a plan that was not applied, and why."""
 

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from reconciler.frozen import frozen
 from reconciler.plugins import Store
 from reconciler.spec.job import Job
 from reconciler.spec.placeholders import Values
@@ -11,7 +12,7 @@ from reconciler.store.fingerprints import Fingerprints
 from reconciler.text.masking import conceal_variables
 
 
-@dataclass(frozen=True)
+@frozen()
 class Secrets:
     """The secret values that an apply has at hand, and their fingerprints."""
 

@@ -1,9 +1,10 @@
 """The values of sensitive variables during an apply. A provider that can keeps them for rollbacks and later starts."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from reconciler.cluster.snapshot import Snapshot
+from reconciler.frozen import frozen
 from reconciler.plan.model import Plan
 from reconciler.plugins import Keeper, Provider
 from reconciler.spec.base import digest
@@ -15,7 +16,7 @@ from reconciler.store.records import read_records
 from reconciler.text.masking import MASK, PLACEHOLDER, conceal_texts
 
 
-@dataclass(frozen=True)
+@frozen()
 class SensitiveValues:
     """The values of sensitive variables: those that were given, and those that the provider keeps."""
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import cast
 
@@ -16,6 +16,7 @@ from reconciler.apply.waves.staying_up import StillNeededError
 from reconciler.cluster.instance import Instance, by_job
 from reconciler.cluster.snapshot import Ban, JobRecord, Snapshot
 from reconciler.errors import ProviderError, ReconcilerError
+from reconciler.frozen import frozen
 from reconciler.plan.model import JobPlan
 from reconciler.planner.rollback.plan import plan_rollback, record_after_rollback
 from reconciler.plugins import Forgetter, Holder, Keeper, Provider, UnplaceableError
@@ -28,7 +29,7 @@ from reconciler.text.events import Event, Listener
 from reconciler.text.masking import redacted
 
 
-@dataclass(frozen=True)
+@frozen()
 class Settlement:
     """The end of one apply: finishing it, or rolling it back. Either way can be cut short anywhere, and begun again."""
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -31,6 +31,7 @@ from reconciler.errors import (
     RolledBackError,
     UnsettledError,
 )
+from reconciler.frozen import frozen
 from reconciler.plan.availability import floors
 from reconciler.plan.model import Plan
 from reconciler.plugins import Keeper, Provider, Registrar, UnplaceableError
@@ -65,7 +66,7 @@ class _UnhealthyError(ProviderError):
         self.trouble = trouble
 
 
-@dataclass(frozen=True)
+@frozen()
 class Transaction:
     """What is done under one lock: `recover` first, and then any number of applies.
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from reconciler.authoring.declaring import SecretsAsVariables, with_declarations
 from reconciler.authoring.template_files import move_templates
 from reconciler.errors import ReconcilerError
+from reconciler.frozen import frozen
 from reconciler.loader.editing import replace_texts
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.loader.references import REFERENCE
@@ -30,7 +31,7 @@ _INLINE_FIELDS = frozenset({"network", "resources", "restart", "update"})
 _INLINE_ENTRIES = frozenset({"affinities", "checks", "constraints", "ports", "spread", "volumes"})
 
 
-@dataclass(frozen=True)
+@frozen()
 class Imported:
     """The files that an import has written, and the variables that it has declared."""
 

@@ -1,13 +1,14 @@
 """Storage that the cluster attaches to nodes, and that groups ask for by name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
+
+from reconciler.frozen import frozen
 
 Sharing = Literal["any", "one_node", "one_instance"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Claim:
     """Where one claim can be mounted by a new instance, and by how many at once."""
 

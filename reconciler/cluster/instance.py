@@ -38,7 +38,7 @@ def index_order(index: str) -> tuple[int, str]:
     return len(index), index
 
 
-# Not frozen only because a frozen one takes three times as long to make, and a cluster may have 100,000.
+# Not frozen, so that a provider can fill it in step by step. Once it is handed over, nobody changes it.
 @dataclass(slots=True)
 class Instance:
     """One run of an instance of a group, as a provider observes it."""

@@ -1,14 +1,15 @@
 """What a cluster says of a job that it schedules itself, beyond its instances."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from reconciler.cluster.instance import Instance
+from reconciler.frozen import frozen
 from reconciler.spec.job import Job
 
 
-@dataclass(frozen=True)
+@frozen()
 class Edit:
     """A field that was changed in the cluster since our last write, in the cluster's own terms and not yet masked."""
 
@@ -20,7 +21,7 @@ class Edit:
     is_old_known: bool = True
 
 
-@dataclass(frozen=True)
+@frozen()
 class Unowned:
     """A job that runs already, and that an apply would adopt."""
 
@@ -30,7 +31,7 @@ class Unowned:
     """As `import` would write it, but with its secrets. A snapshot leaves it out."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Launch:
     """One run of a periodic job."""
 
@@ -48,7 +49,7 @@ class Launch:
         return "complete" if self.instances and all(one.status == "complete" for one in self.instances) else "failed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Launches:
     """What a cluster says of a job with `periodic`. Its runs are in no plan, and take up room as foreign work does."""
 
@@ -61,7 +62,7 @@ class Launches:
     """The names of the runs that are no longer needed, and that stay until a `Pruner` is told to remove them."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JobStatus:
     """The state of a job as a whole."""
 

@@ -5,12 +5,13 @@ plan/check/ has its own copy of these rules on purpose, and a test holds the two
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from typing import Self
 
 from reconciler.cluster.node import Node
 from reconciler.cluster.snapshot import Capabilities
+from reconciler.frozen import frozen
 from reconciler.spec.constraints import Constraint
 from reconciler.spec.group import Group
 from reconciler.spec.job import Job
@@ -34,7 +35,7 @@ class Filter(ABC):
     def passes(self, node: Node) -> bool: ...
 
 
-@dataclass(frozen=True)
+@frozen()
 class InPool(Filter):
     """The job's `pool`."""
 
@@ -52,7 +53,7 @@ class InPool(Filter):
         return node.pool == self.pool
 
 
-@dataclass(frozen=True)
+@frozen()
 class InDatacenter(Filter):
     """The job's `datacenters`."""
 
@@ -70,7 +71,7 @@ class InDatacenter(Filter):
         return any(fnmatchcase(node.datacenter, pattern) for pattern in self.patterns)
 
 
-@dataclass(frozen=True)
+@frozen()
 class MeetsConstraint(Filter):
     """One of the `constraints`. Of `distinct_property`, it checks only that the node has the attribute."""
 
@@ -95,7 +96,7 @@ class MeetsConstraint(Filter):
         return self.rule.admits(node.attribute(self.attribute))
 
 
-@dataclass(frozen=True)
+@frozen()
 class InTopology(Filter):
     """The attribute that a gang's `topology` requires."""
 
@@ -113,7 +114,7 @@ class InTopology(Filter):
         return bool(node.attribute(self.attribute))
 
 
-@dataclass(frozen=True)
+@frozen()
 class HasGpuModel(Filter):
     """A task's `gpu_model`."""
 
@@ -131,7 +132,7 @@ class HasGpuModel(Filter):
         return node.gpu_model == self.model
 
 
-@dataclass(frozen=True)
+@frozen()
 class HasDriver(Filter):
     """The driver that a task runs with."""
 
@@ -149,7 +150,7 @@ class HasDriver(Filter):
         return node.drivers is None or self.driver in node.drivers
 
 
-@dataclass(frozen=True)
+@frozen()
 class HasVolume(Filter):
     """The source of one of the group's `volumes`."""
 
@@ -167,7 +168,7 @@ class HasVolume(Filter):
         return self.source in node.volumes
 
 
-@dataclass(frozen=True)
+@frozen()
 class HasNetwork(Filter):
     """The mode of the group's `network`, or a port's `host_network`."""
 
@@ -185,7 +186,7 @@ class HasNetwork(Filter):
         return node.networks is None or self.network in node.networks
 
 
-@dataclass(frozen=True)
+@frozen()
 class HasCores(Filter):
     """The `cores` of all tasks together."""
 
@@ -203,7 +204,7 @@ class HasCores(Filter):
         return node.cores is None or self.cores <= node.cores
 
 
-@dataclass(frozen=True)
+@frozen()
 class RunsSidecars(Filter):
     """A prestart task that is a `sidecar`."""
 

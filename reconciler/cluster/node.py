@@ -1,16 +1,16 @@
 """A machine that can run instances."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import chain
 
 from reconciler.cluster.resources import NOTHING, Resources
+from reconciler.frozen import frozen
 from reconciler.spec.config import DeclaredNode, NodeStatus
 
 
-# Not frozen, for the same reason as an instance.
-@dataclass(slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class Node:
     """A machine, with what it offers and what other work takes of that."""
 

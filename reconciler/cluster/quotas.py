@@ -1,10 +1,10 @@
 """The quotas that a cluster enforces by itself, and what an instance takes of them."""
 
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
 from reconciler.cluster.resources import peak_size, steady_size
+from reconciler.frozen import frozen
 from reconciler.spec.group import Group
 from reconciler.spec.implied import Extra
 from reconciler.spec.task import Task
@@ -30,7 +30,7 @@ class Scope(NamedTuple):
         return (value in self.values) is self.is_among
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ClusterQuota:
     """One amount that a namespace may not exceed at any moment, so that peaks and surges count."""
 

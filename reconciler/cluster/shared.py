@@ -1,10 +1,11 @@
 """What the workspaces of one cluster know of each other: the published policy, and who waits for what."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from reconciler.cluster.resources import NOTHING, Resources
+from reconciler.frozen import frozen
 from reconciler.spec.config import Policy
 from reconciler.spec.constraints import Topology
 
@@ -16,7 +17,7 @@ class Want(NamedTuple):
     starts: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ClaimedRoom:
     """Room for some like instances, on any of these nodes."""
 
@@ -28,7 +29,7 @@ class ClaimedRoom:
     """Each needs a node that no other such instance of the job is on."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Wait:
     """A job that waits, as its workspace tells the others."""
 
@@ -58,7 +59,7 @@ class Holding(NamedTuple):
     """What the work reserves that it could give back."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Shared:
     """A published policy, with the waiting jobs that have not lapsed."""
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.resources import NOTHING, Resources, added_up, steady_size
 from reconciler.cluster.shared import Holding, Wait
 from reconciler.cluster.snapshot import Cluster, JobRecord
+from reconciler.frozen import frozen
 from reconciler.spec.config import Namespace, Policy, Scheduling
 from reconciler.spec.group import Group
 from reconciler.spec.job import Job, namespace_of
@@ -34,7 +34,7 @@ class Terms(NamedTuple):
         return Resources.of({name: max(used.amount(name) - self.quota[name], 0) for name in self.on_loan})
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Share:
     """One namespace's use of one resource that it has a quota of."""
 

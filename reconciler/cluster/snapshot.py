@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import is_
 from typing import Any, Literal, Self
 
@@ -18,6 +18,7 @@ from reconciler.cluster.packed import PackedInstances
 from reconciler.cluster.quotas import ClusterQuota
 from reconciler.cluster.resources import NOTHING, Resources, peak_size, steady_size
 from reconciler.cluster.shared import Shared
+from reconciler.frozen import frozen
 from reconciler.spec.base import Model
 from reconciler.spec.dispatch import Dispatch
 from reconciler.spec.group import Group, Version
@@ -27,7 +28,7 @@ from reconciler.spec.task import Task
 ReleaseWay = Literal["in_place", "hand_over"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Capabilities:
     """What a provider can do. The core learns about a provider only from here."""
 
@@ -121,7 +122,7 @@ class Capabilities:
         return self.steers and job.type == "service" and needs_nodes
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Cluster:
     """What a provider sees: every node, and the instances that the workspace owns."""
 
@@ -224,7 +225,7 @@ class JobRecord(Model):
         return next((job for job in self.specs if job.versions.get(group) == version), self.spec)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Ban:
     """Fingerprints of a job's definition and secrets, with which it may not evict."""
 
@@ -232,7 +233,7 @@ class Ban:
     secrets: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Snapshot:
     """The cluster and the stored records, as they were at one moment."""
 

@@ -1,18 +1,19 @@
 """What `status` knows: the cluster, with what the records add to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.job_status import Launch
 from reconciler.cluster.launches import last_ended, launches_by_job
 from reconciler.cluster.snapshot import Cluster, JobRecord
+from reconciler.frozen import frozen
 from reconciler.spec.periodic import Periodic
 from reconciler.text.masking import redacted
 
 
-@dataclass(frozen=True)
+@frozen()
 class Timetable:
     """The runs of one periodic job."""
 
@@ -23,7 +24,7 @@ class Timetable:
     """None while the cluster has suspended it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Status(Cluster):
     """Its instances include those of the latest runs that the cluster has started."""
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,6 +11,7 @@ from pydantic_core import from_json, to_json
 
 from reconciler.errors import ReconcilerError
 from reconciler.formats.migrations import migrate
+from reconciler.frozen import frozen
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ class DamagedError(ReconcilerError):
     """Stored data cannot be read, and a later release could not read it either."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Format(Generic[T]):
     """One kind of stored value, which it writes in the present version and reads in any up to that."""
 

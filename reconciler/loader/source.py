@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
 from operator import getitem
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 from reconciler.errors import Problem
+from reconciler.frozen import frozen
 from reconciler.loader.limits import MAX_FILE_BYTES, Expansion
 from reconciler.loader.yaml_reader import UNMARKED_UTF16, Parser, read_yaml
 from reconciler.spec.base import FieldPath, with_leaves
@@ -67,7 +67,7 @@ class SourceFile:
         return self.documents[0] if self.documents else None
 
 
-@dataclass(frozen=True)
+@frozen()
 class Document:
     """One YAML document of a file, which can point at any of its fields."""
 

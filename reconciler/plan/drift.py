@@ -1,10 +1,11 @@
 """How the cluster, the last apply and the files differ from one another."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from reconciler.cluster.shares import Share
 from reconciler.errors import ExitCode
+from reconciler.frozen import frozen
 from reconciler.plan.model import Cause, Plan
 from reconciler.text.wording import counted
 
@@ -15,7 +16,7 @@ _CHANGES = {"create": "it is new", "adopt": "it is yet to be adopted", "delete":
 _CHANGES |= {"forget": "it is yet to be forgotten"}
 
 
-@dataclass(frozen=True)
+@frozen()
 class Drift:
     """The result of `drift`. Each mapping holds, for a job, what is the matter with it."""
 

@@ -1,8 +1,8 @@
 """Why one job is placed as it is, node by node."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from reconciler.frozen import frozen
 from reconciler.plan.model import JobPlan
 
 
@@ -15,7 +15,7 @@ class Location(NamedTuple):
     state: Literal["runs", "starts", "finished"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GroupExplanation:
     """What each node means for one group of the job."""
 
@@ -26,7 +26,7 @@ class GroupExplanation:
     nearest_miss: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class QueuePlace:
     """Where a job stands among those that wait."""
 
@@ -37,7 +37,7 @@ class QueuePlace:
     """Seconds since an apply first left it waiting."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Explanation:
     """The result of `explain`."""
 

@@ -12,6 +12,7 @@ from reconciler.cluster.shared import Wait
 from reconciler.cluster.shares import Share
 from reconciler.cluster.snapshot import JobRecord, ReleaseWay
 from reconciler.errors import ExitCode
+from reconciler.frozen import frozen
 from reconciler.plan.scaling import Scale
 from reconciler.spec.base import FieldPath
 from reconciler.spec.config import NodeStatus, Policy
@@ -100,7 +101,7 @@ _WORDS = {
 }
 
 
-# Not frozen only because a frozen one takes several times as long to make, and a plan may have 100,000.
+# Not frozen, so that the planner can fill it in step by step.
 @dataclass(slots=True, unsafe_hash=True)
 class Action:
     """One thing that is done to one instance, in one wave."""
@@ -142,7 +143,7 @@ class Action:
         return instance_name(self.job, self.group, self.index)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class FieldChange:
     """A field of a job that changes. `old` is None for an added field, and `new` for a removed one."""
 
@@ -151,7 +152,7 @@ class FieldChange:
     new: Any
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class NodeTally:
     """How many nodes were looked at for a job, how many did not match, and how many had no room."""
 
@@ -160,7 +161,7 @@ class NodeTally:
     exhausted: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class GangShape:
     """How large a gang with a `min_count` or a `topology` is once the plan is carried out, and where."""
 
@@ -171,7 +172,7 @@ class GangShape:
     """For each attribute of its topology, the values that its members' nodes have. Empty text is for none."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class JobPlan:
     """What a plan means for one job."""
 
@@ -235,7 +236,7 @@ class JobPlan:
         return ExitCode.NOT_PLACED if self.outcome == "none" else ExitCode.PARTLY_PLACED
 
 
-@dataclass(slots=True, kw_only=True, unsafe_hash=True)  # as for an action
+@frozen(slots=True, kw_only=True)
 class NodeUse:
     """How full a node is. `before` and `after` are what the workspace reserves on the node, without foreign use."""
 
@@ -249,7 +250,7 @@ class NodeUse:
     after: Resources = NOTHING
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Premise:
     """How what a plan was made from differs from the live cluster. A plan with a premise cannot be applied."""
 
@@ -260,7 +261,7 @@ class Premise:
     added: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SharePlan:
     """What a plan means for the namespaces' shares, where they may borrow or a policy is published."""
 
@@ -276,7 +277,7 @@ class SharePlan:
     """For each claim of another workspace that it evicts for: what others used on the claim's nodes."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Plan:
     """The actions that bring a cluster in line with the files, and the records to store afterwards."""
 

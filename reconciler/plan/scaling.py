@@ -1,9 +1,9 @@
 """How a plan came to the count of a group that is scaled by metrics."""
 
-from dataclasses import dataclass
+from reconciler.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class CheckResult:
     """What one scaling check has read, and the count that it asks for."""
 
@@ -19,7 +19,7 @@ class CheckResult:
     """Why there is no value."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class Scale:
     """The count that a scaled group gets, and why."""
 

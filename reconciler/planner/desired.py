@@ -1,16 +1,17 @@
 """What a plan is made toward."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from reconciler.cluster.instance import Instance
+from reconciler.frozen import frozen
 from reconciler.spec.config import Policy
 from reconciler.spec.inputs import Inputs
 from reconciler.spec.job import Job
 from reconciler.spec.placeholders import Values
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Desired:
     """The jobs that are wanted, and the policy to place them by."""
 

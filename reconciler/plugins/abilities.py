@@ -1,13 +1,13 @@
 """What a provider may also be able to do. The core uses each ability whose methods it finds."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.node import Node
 from reconciler.cluster.resources import Resources
 from reconciler.cluster.snapshot import Cluster
+from reconciler.frozen import frozen
 from reconciler.plugins.provider import Refusal
 from reconciler.plugins.store import SharedStore
 from reconciler.spec.job import Job
@@ -37,7 +37,7 @@ class Evictor(Protocol):
         """As `stop`, for the victims of a plan. Raise if one may not be disturbed; it then keeps running."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Room:
     """What an apply will need of a node, beyond what its instances take there once the next stops are done."""
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from reconciler.errors import ProviderError
+from reconciler.frozen import frozen
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +16,7 @@ REST: ContextVar[Callable[[float], None] | None] = ContextVar("rest", default=No
 """What `Polling` does in place of sleeping. A watch goes on with other jobs then."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class ParallelMap:
     """A `map` that makes up to `at_once` calls side by side, and returns their results in order."""
 
@@ -39,7 +39,7 @@ class ParallelMap:
             pool.shutdown(cancel_futures=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Polling:
     """The pace of a loop that waits. Iterating pauses between rounds, and gives the seconds since the first."""
 

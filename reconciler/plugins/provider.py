@@ -1,7 +1,7 @@
 """The protocol between the transaction and a cluster."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -10,13 +10,14 @@ from reconciler.cluster.node import Node
 from reconciler.cluster.resources import peak_size, steady_size
 from reconciler.cluster.snapshot import Cluster, ReleaseWay
 from reconciler.errors import ProviderError
+from reconciler.frozen import frozen
 from reconciler.plugins.store import Store
 from reconciler.spec.base import FieldPath
 from reconciler.spec.group import Group
 from reconciler.spec.job import Job
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ProviderContext:
     """What a provider is told of its workspace when it is made."""
 
@@ -54,7 +55,7 @@ class UnplaceableError(ProviderError):
         self.instance = instance
 
 
-@dataclass(frozen=True)
+@frozen()
 class Gang:
     """The members of a gang, so that each can be told of the others."""
 
@@ -64,7 +65,7 @@ class Gang:
     """Their nodes, in the same order."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Placement:
     """An instance to start, or the new definition of one to update."""
 

@@ -1,14 +1,15 @@
 """For a provider whose cluster has a scheduler of its own, to which jobs are submitted whole."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple, Protocol
 
+from reconciler.frozen import frozen
 from reconciler.plugins.provider import Provider
 from reconciler.spec.job import Job
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Steering:
     """What the plan wants of one group of a submitted service."""
 
@@ -30,7 +31,7 @@ class Steering:
     """If its peak is released: for how many starts each node is to hold one, until `release_peaks`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pace:
     """How the plan brings one group of a submitted job to its new version."""
 
@@ -44,7 +45,7 @@ class Pace:
     """If it is held: the instances to replace now."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Submission:
     """A job for the cluster's own scheduler."""
 

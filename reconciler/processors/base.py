@@ -1,10 +1,11 @@
 """What a processor is, and what it works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from reconciler.cluster.snapshot import Snapshot
+from reconciler.frozen import frozen
 from reconciler.metrics.sources import Metrics
 from reconciler.plan.model import Plan
 from reconciler.plan.scaling import Scale
@@ -18,7 +19,7 @@ class Target(NamedTuple):
     as_typed: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class PlanInput:
     """What a plan is made from. Each processor hands it on to the next, and the last one to the planner."""
 

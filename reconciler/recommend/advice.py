@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from reconciler.cluster.resources import NOTHING, Resources, peak_size, steady_size
 from reconciler.cluster.snapshot import Snapshot
+from reconciler.frozen import frozen
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.metrics.sources import Metrics
 from reconciler.planner.desired import Desired
@@ -16,7 +16,7 @@ from reconciler.spec.group import Group
 from reconciler.spec.job import Job
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Advice:
     """The result of `recommend`."""
 

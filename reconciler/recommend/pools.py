@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from reconciler.cluster.node import Node
 from reconciler.cluster.resources import NOTHING, Resources, added_up, peak_size
 from reconciler.cluster.shares import terms_of
 from reconciler.cluster.snapshot import Snapshot
+from reconciler.frozen import frozen
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
 from reconciler.planner.pipeline import make_plan
@@ -32,7 +33,7 @@ class Addition(NamedTuple):
     capacity: Resources
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PoolAdvice:
     """The nodes that one pool lacks, or could give up."""
 
@@ -73,7 +74,7 @@ class _Offer(NamedTuple):
     kind: Node
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Trials:
     """Plans for the same jobs, with nodes added or drained."""
 

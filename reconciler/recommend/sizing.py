@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from reconciler.frozen import frozen
 from reconciler.metrics.sources import Metrics, Question, Series, step_of
 from reconciler.plugins.metrics import Metered, MetricError, Query, Resource
 from reconciler.spec.job import Job
@@ -35,7 +36,7 @@ class Usage(NamedTuple):
     """In seconds."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Size:
     """One resource of one task. Memory is in MiB."""
 

@@ -1,13 +1,14 @@
 """What the files are read with, and what is remembered of that from one apply to the next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from reconciler.frozen import frozen
 from reconciler.spec.config import DEFAULT_INCLUDE
 
 
-@dataclass(frozen=True)
+@frozen()
 class Inputs:
     """The variables and the `include` patterns that the files were read with."""
 
@@ -18,7 +19,7 @@ class Inputs:
     include: tuple[str, ...] = DEFAULT_INCLUDE
 
 
-@dataclass(frozen=True)
+@frozen()
 class Earlier:
     """What is known before the files are read. Without the cluster, that is nothing."""
 

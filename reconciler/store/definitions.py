@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from os.path import commonprefix
 
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Entry, Store, Write
 from reconciler.spec.job import Job
 from reconciler.text.masking import PLACEHOLDER
@@ -15,7 +15,7 @@ MOST_KEPT = 10
 _PREFIX = "definitions/"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Superseded:
     """A job as it was defined until one apply, with placeholders for its sensitive values."""
 

@@ -8,10 +8,11 @@ and the other values must be right too.
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Store
 from reconciler.spec.base import fingerprint
 from reconciler.store.keys import Key
@@ -20,7 +21,7 @@ _KEY = "fingerprints"
 _BRANCHES = 4
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Tree:
     """The fingerprints of the last apply, and a digest for each branch of their names."""
 

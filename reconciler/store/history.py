@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from typing import Literal
 
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Store
 from reconciler.store.journal import Intent, Journal
 from reconciler.store.keys import Key
@@ -22,7 +23,7 @@ _LONGEST_DETAIL = 500
 Outcome = Literal["applied", "rolled_back", "unsettled"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HistoryEntry:
     """One apply, as `history` tells of it."""
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import count
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from reconciler.cluster.instance import Instance
 from reconciler.cluster.snapshot import JobRecord
 from reconciler.errors import ConflictError
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Store
 from reconciler.spec.config import Policy
 from reconciler.spec.inputs import Inputs
@@ -30,7 +31,7 @@ _BESIDE_PREFIX = "beside/"
 _PROGRESS_KEY = "progress"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Intent:
     """What an apply is about to do, and what was there before."""
 
@@ -65,7 +66,7 @@ class Intent:
         return [record.spec for record in self.records.values() if record]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Progress:
     """How far an apply has come."""
 

@@ -5,11 +5,12 @@ import threading
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from reconciler.errors import ConflictError, LockedError, ProviderError, ReconcilerError
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Store
 from reconciler.spec.units import format_duration
 from reconciler.store.keys import Key
@@ -32,7 +33,7 @@ class LockLostError(LockedError):
         super().__init__("the lock ran out or was broken, and another apply may have taken over; nothing was changed")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Lease:
     """Who holds the lock, and until when."""
 

@@ -5,8 +5,9 @@ import os
 import socket
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from reconciler.frozen import frozen
 
 _CI_ACTORS = (
     "GITHUB_TRIGGERING_ACTOR",
@@ -19,7 +20,7 @@ _CI_COMMITS = ("GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT", "CIRCLE_SHA1")
 _GIT_PATIENCE = 5
 
 
-@dataclass(frozen=True)
+@frozen()
 class Commit:
     """The git commit that the files were at, and whether they differed from it."""
 

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from reconciler.cluster.snapshot import Ban, Cluster, JobRecord, Snapshot
 from reconciler.formats.envelope import Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Entry, Provider, Store, Write
 from reconciler.spec.inputs import Inputs
 from reconciler.spec.job import Job
@@ -19,7 +20,7 @@ _JOBS = "jobs/"
 _WORKSPACE = "workspace"
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Workspace:
     """What is stored about the workspace as a whole."""
 

@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from reconciler.cluster.resources import NOTHING, Resources, added_up
@@ -12,6 +12,7 @@ from reconciler.cluster.shared import Holding, Shared, Wait
 from reconciler.cluster.snapshot import Cluster
 from reconciler.errors import ConflictError, ReconcilerError
 from reconciler.formats.envelope import DamagedError, Format
+from reconciler.frozen import frozen
 from reconciler.plugins import Provider, SharedStore, Sharer, Write
 from reconciler.spec.config import Policy
 from reconciler.spec.job import namespace_of
@@ -24,7 +25,7 @@ _POLICY = "policy"
 _TRIES = 30
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Published:
     """The stored policy, and whose it is."""
 
@@ -33,7 +34,7 @@ class _Published:
     tenant: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Reserved:
     """What one transaction holds of one namespace's quota."""
 
@@ -48,7 +49,7 @@ class Reserved:
     """As `amount`, for the work that is never evicted."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Stake:
     """One workspace's part of one ledger."""
 
@@ -59,7 +60,7 @@ class Stake:
     """It does not lapse, as the work runs on."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Stakes:
     """A stored ledger."""
 

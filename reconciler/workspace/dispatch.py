@@ -2,11 +2,12 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import ExitCode, ReconcilerError
+from reconciler.frozen import frozen
 from reconciler.plan.check.faults import check_plan
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
@@ -27,7 +28,7 @@ LARGEST_PAYLOAD = 16 * 1024
 _BRACES = "RECONCILER_BRACES"
 
 
-@dataclass(frozen=True)
+@frozen()
 class Request:
     """What `dispatch` was given for one run."""
 
@@ -38,7 +39,7 @@ class Request:
     """The workspace's, so that a key means the same run after a rename."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Run:
     """A run that is dispatched or cancelled, and the plan that does it."""
 

@@ -1,7 +1,7 @@
 """`promote`, `restart` and `rollback`. Each plans one job from what was applied, so no edit in the files slips in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from reconciler.apply.secrets import Secrets
@@ -12,6 +12,7 @@ from reconciler.cluster.instance import Instance
 from reconciler.cluster.members import members_of
 from reconciler.cluster.snapshot import JobRecord, Snapshot
 from reconciler.errors import ReconcilerError
+from reconciler.frozen import frozen
 from reconciler.plan.model import Cause, Plan
 from reconciler.planner.desired import Desired
 from reconciler.plugins import Interpreter, Provider, Store
@@ -28,7 +29,7 @@ from reconciler.workspace.planning import plan_for
 Command = Literal["promote", "restart", "rollback"]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Intervention:
     """What a person asks to be done to one job."""
 

@@ -1,10 +1,11 @@
 """From a workspace's files to its provider, and to what the planner is asked for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from reconciler.apply.secrets import Secrets
 from reconciler.cluster.node import Node, stamp_out
+from reconciler.frozen import frozen
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.loader.references import OUR_VARIABLES
 from reconciler.plan.model import Plan
@@ -18,7 +19,7 @@ from reconciler.spec.placeholders import variable_of
 from reconciler.text.masking import conceal_texts
 
 
-@dataclass(frozen=True)
+@frozen()
 class Loaded:
     """What is wanted, and the files that say so. `destroy` reads none."""
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from reconciler.apply.sensitive_values import SensitiveValues
 from reconciler.apply.transaction import Transaction
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import ProviderError, ReconcilerError, StalePlanError
+from reconciler.frozen import frozen
 from reconciler.metrics.sources import Metrics
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
@@ -60,7 +61,7 @@ class ApplyOptions(NamedTuple):
     """Whether to wait for the jobs that others come after. A watch leaves those others to a later round."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class LockedWorkspace:
     """The operations that change a workspace's cluster. Each takes the lock."""
 

@@ -6,12 +6,12 @@ So a rename leaves all where it is, and stores a link under the new name and und
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.cluster.instance import Instance
 from reconciler.errors import ReconcilerError
 from reconciler.formats.envelope import Format
+from reconciler.frozen import frozen
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.loader.references import REFERENCE
 from reconciler.plugins import Lister, Provider
@@ -26,7 +26,7 @@ Opener = Callable[[str], Provider]
 _KEY = "name"
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Link:
     """A workspace's present name, and the mark that it began with."""
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
 from reconciler.errors import Problem
+from reconciler.frozen import frozen
 from reconciler.loader.expand.params import Params, named_by
 from reconciler.loader.expand.templates import replace_at
 from reconciler.loader.limits import MAX_PARAMETER_DEPTH
@@ -31,7 +32,7 @@ class TemplateFile(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class Expanded(Document):
     """One job of a document. `data` is plain but for its variables, and `file` is the job's own."""
 

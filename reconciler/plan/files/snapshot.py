@@ -1,15 +1,16 @@
 """A snapshot as a file, for planning without credentials."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import ReconcilerError
 from reconciler.formats.envelope import Format, write_private
+from reconciler.frozen import frozen
 from reconciler.text.masking import masked
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Saved:
     """The content of a snapshot file."""
 

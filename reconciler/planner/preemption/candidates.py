@@ -23,7 +23,7 @@ VictimGroup = list[Allocation]
 _TABLED = 24
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Victim:
     """What is evicted as one: an instance, or all of a gang."""
 

@@ -1,9 +1,9 @@
 """What a pass, or one placement within it, tells the loop."""
 
-from dataclasses import dataclass
+from reconciler.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class PassResult:
     """The effects on other jobs. Results add up with `|`."""
 

@@ -26,7 +26,7 @@ class Reclaimability(NamedTuple):
     """It is batch work, which ends by itself."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Capacity:
     """One thing that can run out, and how much of it is free. rules/limits/ has a subclass for each sort."""
 

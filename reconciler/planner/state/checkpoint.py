@@ -37,7 +37,7 @@ class SavedGang(NamedTuple):
         return cls(gang.outgoing, gang.is_intact, gang.is_disbanding, gang.job_state.replicas)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Checkpoint:
     """The earlier state of all that has changed since it was opened."""
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from reconciler.planner.state.model import Allocation, JobState, Replica, Stop
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Gang:
     """Which of a job's replicas start, stop and are evicted together. In a job that is no gang, each moves alone."""
 

@@ -23,7 +23,7 @@ from reconciler.spec.job import Job, namespace_of
 _GROUP = attrgetter("group")
 
 
-@dataclass(eq=False, kw_only=True, slots=True)
+@dataclass(eq=False, repr=False, kw_only=True, slots=True)
 class GroupInfo:
     """What all instances of one version of one group have in common, with every rule applied."""
 
@@ -51,7 +51,7 @@ class GroupInfo:
         return self.affinity is not None or bool(self.job.spread_of(self.spec))
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Allocation:
     """Capacity on a node, held by a running `instance` or by one that a `step` of the plan starts."""
 
@@ -72,7 +72,7 @@ class Allocation:
         return self.instance is None or self.instance.is_up
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Replica:
     """An instance that is wanted, such as web/api[2], whether or not anything runs under that name."""
 
@@ -154,7 +154,7 @@ class FoldedGroup:
             yield alloc.replica
 
 
-@dataclass(eq=False, kw_only=True, slots=True)
+@dataclass(eq=False, repr=False, kw_only=True, slots=True)
 class JobState:
     """One job: what is wanted of it, and how far planning has come."""
 
@@ -268,7 +268,7 @@ class Start(NamedTuple):
     previous: Instance | None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Step:
     """Stops and starts that must happen together. Carried out one by one in their order, steps never overcommit."""
 

@@ -12,7 +12,7 @@ from reconciler.planner.state.arrays import Ints, Mask
 from reconciler.spec.constraints import Constraint
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Feasible:
     """The nodes that a group may use. Groups with the same filters share one of these."""
 

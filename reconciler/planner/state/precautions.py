@@ -1,8 +1,10 @@
 """What a second try at a plan does differently. retries.py decides on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
+
+from reconciler.frozen import frozen
 
 
 class Caution(IntEnum):
@@ -19,7 +21,7 @@ class Caution(IntEnum):
     """Nor does it evict, as a victim that is reprieved afterwards takes the room that its instances overlapped in."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Precautions:
     """Limits on one try, each for some jobs. The first try has none."""
 

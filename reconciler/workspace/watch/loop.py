@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NoReturn
 
 from reconciler.apply import signals
 from reconciler.apply.keep_going import PartlyAppliedError
 from reconciler.errors import ExitCode, ProviderError, ReconcilerError
+from reconciler.frozen import frozen
 from reconciler.plan.model import Cause, Plan
 from reconciler.processors.scaling.autoscaling import unscaled
 from reconciler.spec.job import Job
@@ -20,7 +20,7 @@ LONGEST_BACKOFF = 600.0
 LONGEST_PAUSE_AFTER_ERRORS = 60.0
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Delay:
     """How long one definition of a job is left alone."""
 

@@ -1,11 +1,12 @@
 """One round of a watch. It looks first, so that the lock is taken only when there is something to do."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from reconciler.cluster.launches import with_last_runs
 from reconciler.cluster.snapshot import Snapshot
 from reconciler.errors import LockedError, ReconcilerError, UnsettledError
+from reconciler.frozen import frozen
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
 from reconciler.planner.guards import JobRefusedError
@@ -27,7 +28,7 @@ from reconciler.workspace.watch.loop import Backoff
 from reconciler.workspace.watch.schedules import due_runs, plan_due_run
 
 
-@dataclass(frozen=True)
+@frozen()
 class Round:
     """What a round works with."""
 

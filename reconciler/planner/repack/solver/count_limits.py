@@ -1,13 +1,14 @@
 """Rules that count instances, as bare numbers: static ports, `distinct_*` rules and the shares of a spread."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from reconciler.frozen import frozen
 from reconciler.planner.state.arrays import Floats, Ints, Mask
 
 
-@dataclass(frozen=True)
+@frozen()
 class CountLimits:
     """How many more instances each limit takes.
 

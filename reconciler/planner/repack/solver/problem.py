@@ -1,11 +1,11 @@
 """Packing as bare numbers: how many of each item type go on each node."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
+from reconciler.frozen import frozen
 from reconciler.planner.repack.solver.count_limits import CountLimits
 from reconciler.planner.state.arrays import Floats, Ints, Mask
 
@@ -19,7 +19,7 @@ Loss = tuple[int, float]
 _LEAST_SPARE = 0.05
 
 
-@dataclass(frozen=True)
+@frozen()
 class PackingProblem:
     """Nodes, and the items to pack on them.
 
