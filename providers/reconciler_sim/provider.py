@@ -69,7 +69,7 @@ class SimProvider:
             foreign_use=OnDemand(
                 lambda: use_by_namespace((one.job.partition("/")[0], one.node, one.resources) for one in others)
             ),
-            instances=tuple(mark_lost([*ours, *adopted.values()], self._nodes)),
+            instances=tuple(mark_lost(chain(ours, adopted.values()), self._nodes)),
             jobs=statuses,
             capabilities=Capabilities(simulated=True, interleaves=True, gang_addresses="kept", forgets="all"),
         )

@@ -11,7 +11,6 @@ import click
 from reconciler.errors import ReconcilerError
 from reconciler.plan.model import Plan
 from reconciler.report.lines import Line, one_line
-from reconciler.report.plan.json import plan_json
 from reconciler.report.plan.text import applied_text, plan_text
 
 _STYLES = {
@@ -71,7 +70,7 @@ def print_report(view: str, lines: Iterable[Line], data: Any) -> None:
 
 def print_plan(plan: Plan, view: str) -> None:
     if view == "json":
-        print_json(plan_json(plan))
+        print_json(_plan_json(plan))
     elif view == "markdown":
         from reconciler.report.plan.markdown import plan_markdown
 
@@ -112,7 +111,7 @@ class Approval:
 
 def print_applied(plan: Plan, view: str, *, waited: bool) -> None:
     if view == "json":
-        print_json(plan_json(plan))
+        print_json(_plan_json(plan))
     elif view == "markdown":
         from reconciler.report.plan.markdown import plan_markdown
 
@@ -125,4 +124,10 @@ def print_applied(plan: Plan, view: str, *, waited: bool) -> None:
 def print_destroyed(plan: Plan, view: str) -> None:
     nothing = Line(f"The workspace {plan.workspace} has nothing to destroy.", "heading")
     outcome = applied_text(plan, waited=True, command="Destroy") if plan.has_changes else nothing
-    print_report(view, [outcome], plan_json(replace(plan, mass_deletion=None)))
+    print_report(view, [outcome], _plan_json(replace(plan, mass_deletion=None)))
+
+
+def _plan_json(plan: Plan) -> dict[str, Any]:
+    from reconciler.report.plan.json import plan_json
+
+    return plan_json(plan)

@@ -7,7 +7,7 @@ from dataclasses import field
 from operator import is_
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from reconciler.cluster.claims import Claim
 from reconciler.cluster.instance import Instance, first_indexes, index_order
@@ -154,6 +154,8 @@ class Cluster:
 
 class JobRecord(Model):
     """What is stored about a job between applies."""
+
+    model_config = ConfigDict(defer_build=False)  # as for a group
 
     spec: Job
     earlier: tuple[Job, ...] = ()

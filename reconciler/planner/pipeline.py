@@ -13,7 +13,6 @@ from reconciler.planner.result.sharing import with_sharing
 from reconciler.planner.retries import against_outages, is_better, more_cautious
 from reconciler.planner.rules.claim_homes import ClaimHomes
 from reconciler.planner.schedule.loop import Scheduler
-from reconciler.planner.shares.claims import serve_claims, serve_the_rest
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.planner.state.precautions import Precautions
 from reconciler.planner.waves.order import order_into_waves
@@ -53,13 +52,21 @@ def diff_and_schedule(desired: Desired, snapshot: Snapshot, precautions: Precaut
     while True:
         state = PlanState(homes.cluster, desired.policy, precautions, desired.may_not_evict)  # 1. number the nodes
         diff_jobs(state, desired, snapshot)  # 2. count what runs, and decide what must start, stop or change
-        unserved = serve_claims(state, desired.targets)
-        scheduler = Scheduler(state, desired)
-        scheduler.run()  # 3. choose nodes and victims
-        while serve_the_rest(state, desired.targets, unserved):
-            scheduler.run()
+        scheduler = _schedule(state, desired)  # 3. choose nodes and victims
         if homes.move_unused(state):
             continue
         if not (stricter := more_cautious(state)):
             return scheduler
         precautions = stricter
+
+
+def _schedule(state: PlanState, desired: Desired) -> Scheduler:
+    if not state.cluster.shared:
+        return Scheduler(state, desired).run()
+    from reconciler.planner.shares.claims import serve_claims, serve_the_rest
+
+    unserved = serve_claims(state, desired.targets)
+    scheduler = Scheduler(state, desired).run()
+    while serve_the_rest(state, desired.targets, unserved):
+        scheduler.run()
+    return scheduler

@@ -11,7 +11,6 @@ from graphlib import TopologicalSorter
 from reconciler.cluster.instance import by_job
 from reconciler.cluster.standing import standing_of
 from reconciler.plan.model import Cause, JobPlan, Plan
-from reconciler.plan.split.stages import in_stages
 from reconciler.processors.base import PlanInput
 from reconciler.processors.scaling.autoscaling import unscaled
 from reconciler.spec.job import Job
@@ -30,6 +29,8 @@ def ordered_plan(given: PlanInput, planner: Callable[[PlanInput], Plan]) -> Plan
     plan = planner(given)
     if not any(job.after for job in given.desired.jobs):
         return plan
+    from reconciler.plan.split.stages import in_stages
+
     unheld, held = plan, dict[str, Waits]()
     while True:
         gates = _gates(plan, given, held)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from reconciler.spec.base import HandledBy, Items, Keyword, Model, Name, Native, Table
@@ -33,6 +33,8 @@ _DEFAULT_UPDATE = Update.model_construct()
 
 class Job(Model):
     """A named piece of work, made of groups of tasks."""
+
+    model_config = ConfigDict(defer_build=False)  # as for a group
 
     name: Name
     """Unique in its namespace."""

@@ -3,7 +3,6 @@
 import getpass
 import os
 import socket
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,6 +58,8 @@ def _is_dirty(folder: Path) -> bool | None:
 
 def _git(folder: Path, *arguments: str, off: list[str] | None = None) -> str | None:
     """Its output, or None if it fails. It writes nothing, fetches nothing and runs no program of the repository's."""
+    import subprocess  # a plan has no other need of it
+
     settings = {"core.fsmonitor": "", "core.hooksPath": os.devnull} | dict.fromkeys(off or (), "")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     # With --config-env, a git too old to take these settings fails, where it would ignore GIT_CONFIG_COUNT.

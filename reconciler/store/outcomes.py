@@ -31,6 +31,8 @@ class Outcomes:
     def added_to(self, cluster: Cluster, records: Mapping[str, JobRecord]) -> Cluster:
         """The cluster with the outcomes that it has forgotten, and with `unknown` for batch work that is just gone."""
         recorded = {one.id: one for ended in self._ended.values() for one in ended}
+        if not (recorded or any(record.spec.runs_to_completion for record in records.values())):
+            return cluster
         by_name = {(one.name, one.version): one for one in recorded.values()}
 
         latest = {one.name: one for one in recorded.values()}

@@ -14,7 +14,6 @@ from reconciler.errors import ReconcilerError
 from reconciler.loader.files import WorkspaceFiles
 from reconciler.loader.overrides import Overrides
 from reconciler.metrics.sources import Metrics
-from reconciler.plan.files.sealing import sealed, unsealed
 from reconciler.plan.model import Plan
 from reconciler.plan.what_if import preview, refuse_preview
 from reconciler.planner.desired import Desired
@@ -104,6 +103,8 @@ class Workspace:
 
     def snapshot(self) -> Snapshot:
         """All that a plan needs to know of the cluster, with a digest for each value that looks secret."""
+        from reconciler.plan.files.sealing import sealed
+
         loaded = self._load()
         assert loaded.files
         seen = with_clean_records(self._observed(loaded.desired.jobs), loaded.desired)
@@ -126,6 +127,8 @@ class Workspace:
         A plan that is made with either, or with `drain`, cannot be applied.
         """
         if snapshot:
+            from reconciler.plan.files.sealing import unsealed
+
             earlier = Earlier(Inputs(snapshot.variables, include=()), salt=snapshot.mark)
             loaded = load(WorkspaceFiles(self._folder, self._overrides, earlier), self._open(self.name))
             jobs, values = loaded.desired.jobs, loaded.desired.values

@@ -28,6 +28,17 @@ def test_a_usage_error_exits_with_1(project, arguments):
     assert (result.out, result.err[:6]) == ("", "Usage:")
 
 
+def test_a_plan_for_a_new_command_imports_no_search_and_nothing_that_applies(project):
+    project.declare(job("web"))
+    project.apply()
+    project.write("jobs/all.yaml", (project.root / "jobs/all.yaml").read_text().replace("sleep", "walk"))
+    code = "import sys, reconciler.cli; reconciler.cli.run(['-C', sys.argv[1], 'plan']); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code, project.root], text=True)
+    assert "walk" in printed and "reconciler.planner.pipeline" in printed
+    unwanted = ("deepdiff", "jsonschema", "rich", "planner.repack", "planner.moving", "evaluate", "apply.transaction")
+    assert [name for name in unwanted if name in printed] == []
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, reconciler.cli; reconciler.cli.run(['--help']); print({'numpy', 'pydantic'} & {*sys.modules})"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)

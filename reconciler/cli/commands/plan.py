@@ -62,14 +62,18 @@ def plan(
     A plan that is made with --snapshot, --drain or --add-nodes cannot be applied.
     """
     from reconciler.cli.output import print_plan
-    from reconciler.plan.files.plan import save_plan
-    from reconciler.plan.files.snapshot import load_snapshot
 
-    saved = load_snapshot(workspace.name, snapshot, workspace.previous_name) if snapshot else None
+    saved = None
+    if snapshot:
+        from reconciler.plan.files.snapshot import load_snapshot
+
+        saved = load_snapshot(workspace.name, snapshot, workspace.previous_name)
     result = workspace.plan(
         targets=targets, snapshot=saved, drain=drain, add_nodes=add_nodes, consolidate=consolidate, rebalance=rebalance
     )
     if out:
+        from reconciler.plan.files.plan import save_plan
+
         save_plan(result, out)
     print_plan(result, view)
     return result.exit_code if detailed_exitcode else 0

@@ -10,12 +10,10 @@ from reconciler.planner.preemption.reprieve import Reprieve
 from reconciler.planner.schedule.allocate import Placer
 from reconciler.planner.schedule.order import tiers_of
 from reconciler.planner.schedule.peaks import Peaks
-from reconciler.planner.schedule.preempt import EvictingPlacer
 from reconciler.planner.schedule.reclaim import Reclaimer
 from reconciler.planner.schedule.replace import Replacer
 from reconciler.planner.schedule.reservations import Reservations
 from reconciler.planner.schedule.separate import Separator
-from reconciler.planner.schedule.take_back import TakingBack, TakingBackFirst
 from reconciler.planner.shares.lending import Lender
 from reconciler.planner.state.capacity import FreeCapacity
 from reconciler.planner.state.model import JobState, Step
@@ -27,6 +25,8 @@ if TYPE_CHECKING:
     from reconciler.planner.moving.rebalance import Rebalancer
     from reconciler.planner.repack.repack import Repacker
     from reconciler.planner.schedule.consolidate import Consolidator
+    from reconciler.planner.schedule.preempt import EvictingPlacer
+    from reconciler.planner.schedule.take_back import TakingBack
 
 
 class Context:
@@ -44,17 +44,12 @@ class Context:
         self.peaks = Peaks(state, self.step_order)
         self.separator = Separator(self.packer, self.ranked)
         self.placer = Placer(self.packer, self.reservations)
-        self.evicting_placer = EvictingPlacer(self.packer, self.reservations, self.reprieve)
-        vacated = FreeCapacity(lambda capacity: capacity.free * 0)
-        self.replacer = Replacer(self.placer, self.peaks, vacated)
-        self.evicting_replacer = Replacer(self.evicting_placer, self.peaks, vacated)
+        self._vacated = FreeCapacity(lambda capacity: capacity.free * 0)
+        self.replacer = Replacer(self.placer, self.peaks, self._vacated)
         self.reclaimer = Reclaimer(self.replacer, self.ranked)
         self.consolidates, self.rebalances = (desired.consolidate, desired.rebalance) if desired else (False, False)
         self.shares_quota = preempt_and_queue and state.has_loans
         self.lender = Lender(state, self.ranked, lends=self.shares_quota)
-        takers = (TakingBack, TakingBackFirst) if self.shares_quota else ()
-        placers = (taker(self.packer, self.reservations, self.reprieve) for taker in takers)
-        self.taking_back = [(placer, Replacer(placer, self.peaks, vacated)) for placer in placers]
 
     # A plan in which everything fits needs none of these, and so does not import them.
 
@@ -63,6 +58,25 @@ class Context:
         from reconciler.planner.repack.repack import Repacker
 
         return Repacker(self.state)
+
+    @cached_property
+    def evicting_placer(self) -> "EvictingPlacer":
+        from reconciler.planner.schedule.preempt import EvictingPlacer
+
+        return EvictingPlacer(self.packer, self.reservations, self.reprieve)
+
+    @cached_property
+    def evicting_replacer(self) -> Replacer:
+        return Replacer(self.evicting_placer, self.peaks, self._vacated)
+
+    @cached_property
+    def taking_back(self) -> "list[tuple[TakingBack, Replacer]]":
+        if not self.shares_quota:
+            return []
+        from reconciler.planner.schedule.take_back import TakingBack, TakingBackFirst
+
+        placers = (taker(self.packer, self.reservations, self.reprieve) for taker in (TakingBack, TakingBackFirst))
+        return [(placer, Replacer(placer, self.peaks, self._vacated)) for placer in placers]
 
     @cached_property
     def consolidator(self) -> "Consolidator":

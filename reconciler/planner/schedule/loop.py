@@ -1,5 +1,7 @@
 """Give each tier of jobs to the passes, round after round, until nothing changes."""
 
+from typing import Self
+
 from reconciler.planner.desired import Desired
 from reconciler.planner.schedule.context import Context, Tier
 from reconciler.planner.schedule.grow import grow_gangs, settle_size
@@ -19,7 +21,7 @@ class Scheduler:
         self._backfilled: list[Step] = []
         """The placements that were made while a job ahead of them waited."""
 
-    def run(self) -> None:
+    def run(self) -> Self:
         context, reclaimer = self.context, self.context.reclaimer
         for job_state in self.state.job_states:
             if job_state.id in self.state.precautions.head_start - self.state.precautions.held:
@@ -46,6 +48,7 @@ class Scheduler:
         for job_state in context.ranked:
             if job_state.gang.roster:
                 settle_size(job_state)
+        return self
 
     def look_for_moves(self, only: JobState | None = None) -> None:
         """After `run`: note for which waiting jobs --consolidate would find room."""

@@ -1,6 +1,7 @@
 """What is tried for each tier of jobs, from the gentlest to the harshest."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from reconciler.plan.model import Cause
 from reconciler.planner.rules.eviction import max_victim_priority
@@ -8,9 +9,11 @@ from reconciler.planner.schedule.context import Context, Tier
 from reconciler.planner.schedule.grow import share_with_peers
 from reconciler.planner.schedule.pass_result import ENDS_TIER, FREED_CAPACITY, NO_EFFECT, PassResult, freed_if
 from reconciler.planner.schedule.replace import Replacer
-from reconciler.planner.schedule.take_back import TakingBack, claim
 from reconciler.planner.state.model import JobState
 from reconciler.planner.state.operations import stop_gang
+
+if TYPE_CHECKING:
+    from reconciler.planner.schedule.take_back import TakingBack
 
 
 def replace(context: Context, tier: Tier) -> PassResult:
@@ -80,7 +83,7 @@ def take_back(context: Context, tier: Tier) -> PassResult:
     return _take_back(context.taking_back[:1], tier)
 
 
-def _take_back(ways: Sequence[tuple[TakingBack, Replacer]], tier: Tier) -> PassResult:
+def _take_back(ways: Sequence[tuple["TakingBack", Replacer]], tier: Tier) -> PassResult:
     result = NO_EFFECT
     for placer, replacer in ways:
         for job_state in filter(placer.may_serve, tier.pending):
@@ -107,8 +110,11 @@ def preempt(context: Context, tier: Tier) -> PassResult:
 def claim_quota(context: Context, tier: Tier) -> PassResult:
     """Evict borrowed and lower work together. What other workspaces have borrowed can only be claimed."""
     result = _take_back(context.taking_back[1:], tier)
-    for job_state in tier.pending if context.shares_quota and context.state.foreign else ():
-        claim(context.placer, job_state)
+    if context.shares_quota and context.state.foreign:
+        from reconciler.planner.schedule.take_back import claim
+
+        for job_state in tier.pending:
+            claim(context.placer, job_state)
     return result
 
 

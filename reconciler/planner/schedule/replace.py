@@ -8,7 +8,6 @@ from reconciler.planner.rules.availability import may_stop_first
 from reconciler.planner.rules.replacement import exceeds, gave_up_room, room_to_replace
 from reconciler.planner.schedule.allocate import Placer
 from reconciler.planner.schedule.canaries import start_canaries
-from reconciler.planner.schedule.disband import disband
 from reconciler.planner.schedule.pass_result import NO_EFFECT, PassResult, freed_if
 from reconciler.planner.schedule.peaks import Peaks
 from reconciler.planner.state.capacity import FreeCapacity
@@ -30,6 +29,8 @@ class Replacer:
 
     def replace(self, job_state: JobState) -> PassResult:
         if job_state.gang.is_disbanding:
+            from reconciler.planner.schedule.disband import disband  # rare, and it imports all of preemption
+
             return disband(self._placer, job_state)
         if job_state.gang.starts_whole:
             return self._whole_gang(job_state) or NO_EFFECT

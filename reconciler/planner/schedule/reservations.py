@@ -13,7 +13,6 @@ from reconciler.planner.rules.eviction import free_later, victim_priorities
 from reconciler.planner.rules.limits.nodes import resources
 from reconciler.planner.rules.limits.quotas import loans
 from reconciler.planner.schedule.backfill import Forecast, longest_run, time_left
-from reconciler.planner.shares.claims import given_back
 from reconciler.planner.state.arrays import Floats, Ints
 from reconciler.planner.state.capacity import Capacity, FreeCapacity, ResourceRequest
 from reconciler.planner.state.model import Allocation, Assignment, JobState, PlacementRequest
@@ -151,13 +150,13 @@ class Reservations:
 
     def _fit(self, placements: Sequence[PlacementRequest], max_priority: int) -> Assignment:
         later = FreeCapacity(cache(lambda capacity: free_later(capacity, max_priority) + self._reserved.free(capacity)))
-        # Or later jobs would have other workspaces give back room, which the queue then keeps them off.
         owing = [name for name in self.state.foreign if name != placements[0].group.job.namespace]
-        return self.packer.pack_job(placements, later, SearchLimit()) or (
-            self.packer.pack_job(placements, given_back(self.state, owing, later, is_sure=True), SearchLimit())
-            if owing
-            else []
-        )
+        if (assignment := self.packer.pack_job(placements, later, SearchLimit())) or not owing:
+            return assignment
+        from reconciler.planner.shares.claims import given_back
+
+        # Or later jobs would have other workspaces give back room, which the queue then keeps them off.
+        return self.packer.pack_job(placements, given_back(self.state, owing, later, is_sure=True), SearchLimit())
 
     def _holding_its_quota(self, placements: Sequence[PlacementRequest]) -> list[Allocation]:
         """The batch work that must end first if the job waits for quota. The job can then have that work's room."""
