@@ -1,5 +1,6 @@
 """The instances of a simulated cluster. There may be 100,000, so a row holds a page of them, which is read as one."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +12,10 @@ from reconciler.plugins import Instance, PackedInstances, ProviderContext, Provi
 from reconciler_sqlite.state import State
 
 _FORMAT = 2
+_CHOSEN_PAGES = (
+    "SELECT pages.* FROM json_each(?) CROSS JOIN pages"
+    " ON workspace = json_extract(value, '$[0]') AND name = json_extract(value, '$[1]')"
+)
 _PAGE: TypeAdapter[tuple[Instance, ...]] = TypeAdapter(PackedInstances)
 
 _Key = tuple[str, str]
@@ -23,6 +28,7 @@ class PagedState(State):
 
     def __init__(self, context: ProviderContext, file_name: str) -> None:
         super().__init__(context, file_name)
+        self._is_paged = False
         self._known: dict[_Key, tuple[str, tuple[Instance, ...]]] = {}
         # Where to look for an instance, which may have gone since.
         self._page_of: dict[str, str] = {}
@@ -67,27 +73,33 @@ class PagedState(State):
 
     @contextmanager
     def change(self) -> Iterator[sqlite3.Connection]:
+        if not self._has_pages():
+            self._make_pages()
         with super().change() as sql:
-            if not self._has_pages():
+            yield sql
+
+    def _make_pages(self) -> None:
+        with super().change() as sql:
+            if not self._has_pages():  # another process may have been quicker
                 pages = self._read()
                 sql.execute("CREATE TABLE pages (workspace, name, instances, PRIMARY KEY (workspace, name))")
                 sql.execute("DELETE FROM instances")
                 sql.execute(f"PRAGMA user_version = {_FORMAT}")
-                self._add(sql, pages)
-            yield sql
+                for key, page in pages.items():
+                    self._write(sql, key, tuple(page))
 
     def _has_pages(self) -> bool:
-        return any(version >= _FORMAT for (version,) in self.query("PRAGMA user_version"))
+        self._is_paged = self._is_paged or any(version >= _FORMAT for (version,) in self.query("PRAGMA user_version"))
+        return self._is_paged
 
     def _read(self, keys: Iterable[_Key] | None = None) -> _Pages:
         """At least these pages, or all. The old table is read first, as another process may be about to empty it."""
-        if (rows := self.rows()) or not self._has_pages():
+        if not self._is_paged and ((rows := self.rows()) or not self._has_pages()):
             return _paged((row["workspace"], self.decode(row)) for row in rows)
         if keys is None:
             rows = self.query("SELECT * FROM pages ORDER BY workspace, name")
         else:
-            sql = "SELECT * FROM pages WHERE workspace = ? AND name = ?"
-            rows = [row for key in sorted(keys) for row in self.query(sql, *key)]
+            rows = self.query(_CHOSEN_PAGES, json.dumps(sorted(keys)))
         return {(workspace, name): self._page((workspace, name), text) for workspace, name, text in rows}
 
     def _page(self, key: _Key, text: str) -> tuple[Instance, ...]:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -85,9 +85,14 @@ def redacted(text: str, values: Iterable[str] = ()) -> str:
     known = [
         value
         for name, value in os.environ.items()
-        if name in _secret_variables or (len(value) >= _SHORTEST_FRAGMENT and re.search(_SECRET_VARIABLE, name))
+        if name in _secret_variables or (len(value) >= _SHORTEST_FRAGMENT and _is_secret_variable(name))
     ]
     return without(text, [value for value in (*values, *known, *_secret_texts) if len(value) >= _SHORTEST_SECRET])
+
+
+@cache
+def _is_secret_variable(name: str) -> bool:
+    return bool(re.search(_SECRET_VARIABLE, name))
 
 
 def without(text: str, values: Iterable[str]) -> str:
