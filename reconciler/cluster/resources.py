@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import core_schema
 
-from reconciler.spec.group import Group
+from reconciler.spec.group import Group, per_group
 from reconciler.spec.task import Task
 from reconciler.spec.units import format_memory
 
@@ -189,10 +189,12 @@ _STEADY_PHASES: tuple[Callable[[Task], bool], ...] = (
 )
 
 
+@per_group
 def steady_size(group: Group) -> Resources:
     return _size_of(group, _STEADY_PHASES)
 
 
+@per_group
 def peak_size(group: Group) -> Resources:
     return _size_of(group, (*_STEADY_PHASES, lambda task: task.lifecycle == "prestart"))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from reconciler.spec.base import FieldPath, leaves, with_leaves
 from reconciler.spec.dispatch import PAYLOAD_FILE
+from reconciler.spec.group import Group, per_group
 from reconciler.spec.job import DERIVED, Job
 from reconciler.spec.masked_job import FREE_TEXT, field_among, masked_job
 from reconciler.text.masking import MASK, without
@@ -20,11 +21,20 @@ def paths_holding(job: Job, sensitive: Collection[str]) -> tuple[FieldPath, ...]
 
 def shown_definition(job: Job, hidden: Collection[FieldPath] = ()) -> dict[str, Any]:
     """As it would be written in a file, without defaults. A dispatched payload is as private as a secret."""
-    shown: dict[str, Any] = masked_job(job.written(exclude=DERIVED), job.secret_params)
-    for part in (part for group in shown["groups"].values() for part in (group, *group["tasks"].values())):
+    own = masked_job(job.written(exclude={*DERIVED, "name"}), job.secret_params)
+    groups = {name: _shown_group(group, job.secret_params) for name, group in job.groups.items()}
+    shown = {"name": job.name, **own, "groups": groups}
+    return with_leaves(shown, lambda path, value: MASK if path in hidden else value) if hidden else shown
+
+
+@per_group
+def _shown_group(group: Group, secret_params: tuple[str, ...]) -> Any:
+    written = group.written(exclude=DERIVED["groups"]["__all__"])
+    shown = masked_job({"groups": {"": written}}, secret_params)["groups"][""]
+    for part in (shown, *shown["tasks"].values()):
         if "ports" in part:
             part["ports"] = {label: port or "dynamic" for label, port in part["ports"].items()}
         for template in part.get("templates", ()):
             if template["destination"] == PAYLOAD_FILE:
                 template["data"] = MASK
-    return with_leaves(shown, lambda path, value: MASK if path in hidden else value) if hidden else shown
+    return shown

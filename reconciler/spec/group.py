@@ -1,7 +1,8 @@
 """A group: tasks that run together, and the version by which its instances are known."""
 
-from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Callable, Hashable
+from functools import cached_property, wraps
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, TypeVarTuple
 
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -14,6 +15,9 @@ from reconciler.spec.scaling import Scaling, Sizing
 from reconciler.spec.task import Restart, Secret, Task
 from reconciler.spec.units import Count, Duration, Memory
 from reconciler.text.wording import suggest
+
+_Key = TypeVarTuple("_Key")
+_Value = TypeVar("_Value")
 
 _RELEASE_WORDS: dict[str, bool | str] = {"auto": "auto", "true": True, "yes": True, "false": False, "no": False}
 
@@ -173,10 +177,18 @@ class Group(Model):
         aside = {"resources", "constraints", "affinities", "services"}
         return {name: task.written(exclude=aside) for name, task in self.tasks.items()}
 
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """What has been worked out from it. See `per_group`."""
+        return {}
+
     def version_in(self, job: dict[str, Any]) -> "Version":
         """`job` is the part of the job that the instances depend on."""
-        tasks, setting, upkeep = self._version_parts
-        return Version(tasks, digest([job, setting]), upkeep)
+        if (key := ("version", repr(job))) not in self.memo:
+            tasks, setting, upkeep = self._version_parts
+            self.memo[key] = Version(tasks, digest([job, setting]), upkeep)
+        version: Version = self.memo[key]
+        return version
 
     @cached_property
     def _version_parts(self) -> tuple[str, dict[str, Any], str]:
@@ -207,3 +219,17 @@ class Version(NamedTuple):
 
 def _only(data: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: data[key] for key in keys if key in data}
+
+
+def per_group(make: Callable[[Group, *_Key], _Value]) -> Callable[[Group, *_Key], _Value]:
+    """Like functools.cache, but the results live in the group. Jobs that are written alike share their groups."""
+    name = make.__module__, make.__qualname__
+
+    @wraps(make)
+    def cached(group: Group, *key: *_Key) -> _Value:
+        value: _Value | None = group.memo.get((name, key))
+        if value is None:
+            value = group.memo[name, key] = make(group, *key)
+        return value
+
+    return cached

@@ -17,13 +17,12 @@ from reconciler.planner.state.gang import Gang
 from reconciler.planner.state.model import GroupInfo
 from reconciler.planner.state.nodes import Feasible
 from reconciler.planner.state.plan_state import PlanState, per_plan
-from reconciler.spec.group import Group
 from reconciler.spec.job import Job, namespace_of
 
 
 def group_info(state: PlanState, job: Job, name: str, gang: Gang) -> GroupInfo:
     spec, capabilities = job.groups[name], state.capabilities
-    peak, steady = _sizes(state, spec)
+    peak, steady = peak_size(spec), steady_size(spec)
     release = capabilities.release_way(job, spec) if peak != steady else None
     feasible = feasible_nodes(state, job, spec)
     released = tuple(peak.lacking_from(steady)) if release == "in_place" else ()
@@ -83,15 +82,3 @@ def _quotas(state: PlanState, namespace: str) -> list[ClusterQuota]:
 def may_surge(job: Job, group: str) -> bool:
     is_replicated = job.type == "service" and not job.gang
     return is_replicated and job.update_of(group).max_surge > 0 and not job.groups[group].is_sticky
-
-
-def _sizes(state: PlanState, spec: Group) -> tuple[Resources, Resources]:
-    known = _known_sizes(state)
-    if id(spec) not in known:  # jobs that are written alike share their groups, and hashing one would be slow
-        known[id(spec)] = spec, peak_size(spec), steady_size(spec)
-    return known[id(spec)][1:]
-
-
-@per_plan
-def _known_sizes(state: PlanState) -> dict[int, tuple[Group, Resources, Resources]]:
-    return {}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from reconciler.spec.base import FieldPath
 from reconciler.spec.config import Namespace, Policy
-from reconciler.spec.group import Group
+from reconciler.spec.group import Group, per_group
 from reconciler.spec.job import Job
 from reconciler.spec.network import Check
 from reconciler.spec.rules.periodic import periodic_mistakes
@@ -53,6 +53,16 @@ def _group_mistakes(job: Job, name: str, group: Group) -> Mistakes:
     if update.auto_revert and job.runs_to_completion:
         yield (*(at if group.update else ()), "update", "auto_revert"), f"a {job.type} job has no update to revert"
     yield from _canary_mistakes(job, name, (*(at if group.update else ()), "update"))
+    yield from _own_mistakes(group, at)
+
+
+@per_group
+def _own_mistakes(group: Group, at: FieldPath) -> list[tuple[FieldPath, str]]:
+    return list(_mistakes_within(group, at))
+
+
+def _mistakes_within(group: Group, at: FieldPath) -> Mistakes:
+    """Those that it would have in any job."""
     if all(task.lifecycle for task in group.tasks.values()):
         yield (*at, "tasks"), "needs a main task: one without 'lifecycle'"
     if len({task.resources.gpu_model for task in group.tasks.values()} - {None}) > 1:
