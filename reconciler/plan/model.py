@@ -301,7 +301,7 @@ class Plan:
     mass_deletion: str | None = None
     """Why the plan needs --allow-mass-delete, if it does."""
     nodes: tuple[NodeUse, ...] = ()
-    """For the views; empty in a plan that `apply` made for itself."""
+    """For Markdown and HTML. It may be empty, as in a plan that `apply` made for itself."""
     premise: Premise | None = None
     sharing: SharePlan | None = None
 

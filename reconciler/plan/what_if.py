@@ -23,6 +23,7 @@ def preview(
     is_live: bool,
     drain: Collection[str],
     add_nodes: Mapping[str, int],
+    with_nodes: bool = True,
 ) -> Plan:
     """`add_nodes` says how many copies of each named node to add."""
     nodes = {node.name: node for node in snapshot.cluster.nodes}
@@ -48,7 +49,7 @@ def preview(
     )
     return replace(
         plan,
-        nodes=node_use(plan, replace(supposed, nodes=(*nodes.values(), *added))),
+        nodes=node_use(plan, replace(supposed, nodes=(*nodes.values(), *added))) if with_nodes else (),
         premise=None if premise == Premise() else premise,
         warnings=(*plan.warnings, *warnings),
     )

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from reconciler.cluster.instance import Instance, by_job
@@ -25,7 +24,6 @@ from reconciler.text.masking import PLACEHOLDER
 
 # A shorter value would be found by chance.
 _SHORTEST_SOUGHT = 4
-_VERSION = attrgetter("group", "version")
 
 
 class CleanRecords(Processor):
@@ -95,7 +93,7 @@ def as_it_runs(job: Job, record: JobRecord | None, instances: Sequence[Instance]
     """The job with an alias for each part that runs already under another digest."""
     specs, values = record.specs if record else (), desired.values
     aliases = {own: borne for spec in specs for own, borne in spec.version_aliases.items()}
-    if not aliases and (not instances or job.versions.items() >= set(map(_VERSION, instances))):
+    if not aliases and (not instances or job.versions.items() >= {(one.group, one.version) for one in instances}):
         return job
     if not (aliases or job.placeholders or (record and record.placeholders)):
         return job

@@ -120,11 +120,13 @@ class Workspace:
         add_nodes: Mapping[str, int] | None = None,
         consolidate: bool = False,
         rebalance: bool = False,
+        with_nodes: bool = True,
     ) -> Plan:
         """With `targets`, other jobs are left as they are. `consolidate` and `rebalance` let running instances move.
 
         With `snapshot`, nothing is contacted. `add_nodes` says how many copies of each named node to suppose.
         A plan that is made with either, or with `drain`, cannot be applied.
+        Without `with_nodes`, it does not say how full each node is, which only Markdown and HTML show.
         """
         if snapshot:
             from reconciler.plan.files.sealing import unsealed
@@ -139,7 +141,8 @@ class Workspace:
             seen = self._observed(loaded.desired.jobs)
         loaded = loaded.with_moves(consolidate=consolidate, rebalance=rebalance)
         planner = partial(plan_for, loaded.desired, metrics=None if snapshot else self._metrics, targets=targets)
-        plan = preview(planner, seen, is_live=snapshot is None, drain=drain, add_nodes=add_nodes or {})
+        added = add_nodes or {}
+        plan = preview(planner, seen, is_live=snapshot is None, drain=drain, add_nodes=added, with_nodes=with_nodes)
         refuse_undeclared(self._open(self.name), plan.specs, seen.cluster.capabilities)
         return loaded.guard(plan if snapshot else validated(plan, loaded, self._provider))
 

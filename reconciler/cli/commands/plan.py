@@ -69,7 +69,13 @@ def plan(
 
         saved = load_snapshot(workspace.name, snapshot, workspace.previous_name)
     result = workspace.plan(
-        targets=targets, snapshot=saved, drain=drain, add_nodes=add_nodes, consolidate=consolidate, rebalance=rebalance
+        targets=targets,
+        snapshot=saved,
+        drain=drain,
+        add_nodes=add_nodes,
+        consolidate=consolidate,
+        rebalance=rebalance,
+        with_nodes=bool(out) or view in ("markdown", "html"),
     )
     if out:
         from reconciler.plan.files.plan import save_plan

@@ -1,7 +1,6 @@
 """Recognise a job that runs just as it was applied. Nearly all do, so these are counted a group at a time."""
 
 from collections.abc import Mapping
-from operator import attrgetter, countOf
 
 import numpy as np
 
@@ -10,13 +9,6 @@ from reconciler.planner.diff.replicas import why_outdated
 from reconciler.planner.rules.group_info import running_requests
 from reconciler.planner.state.model import FoldedGroup, GroupInfo, JobState
 from reconciler.planner.state.plan_state import PlanState
-
-_NODE = attrgetter("node")
-# All that `match_replica` goes by, other than the node and the age.
-_TRAITS = attrgetter(
-    *("status", "healthy", "version", "exact", "secrets", "edits", "releasable", "canary"),
-    *("resources", "steady", "static_ports", "charges", "claims"),
-)
 
 
 def folded_groups(
@@ -45,9 +37,20 @@ def _folded(
     first = instances[0]
     if not first.is_up or first.releasable or first.canary or first.version != group.version:
         return None
-    if group.is_sticky or group.spec.timeout or countOf(map(_TRAITS, instances), _TRAITS(first)) < len(instances):
+    if group.is_sticky or group.spec.timeout or not _are_alike(instances):
         return None
-    nodes = np.fromiter(map(state.table.number.__getitem__, map(_NODE, instances)), np.int64)
+    number = state.table.number
+    nodes = np.array([number[one.node] for one in instances], np.int64)
     if why_outdated(state, group, first, nodes[0], secrets) or not group.feasible.is_open[nodes].all():
         return None
     return FoldedGroup(group, running_requests(state, first, group.job, first.resources), instances, nodes)
+
+
+def _are_alike(instances: list[Instance]) -> bool:
+    """In all that `match_replica` goes by, other than the node and the age."""
+    traits = [
+        (one.status, one.healthy, one.version, one.exact, one.secrets, one.edits, one.releasable, one.canary,
+         one.resources, one.steady, one.static_ports, one.charges, one.claims)
+        for one in instances
+    ]  # fmt: skip
+    return traits.count(traits[0]) == len(traits)

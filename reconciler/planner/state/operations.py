@@ -37,8 +37,8 @@ def add_folded(state: PlanState, job_state: JobState, groups: Sequence[FoldedGro
         state.allocs.add_folded(group)
         for capacity, _, steady in group.requests:
             domains = group.nodes if capacity.domains is None else capacity.domains[group.nodes]
-            np.subtract.at(capacity.free, domains, steady)
-            np.add.at(_held(capacity, group.info.reclaimability), domains, steady)
+            np.subtract.at(capacity.free, domains, amount := np.int64(steady))
+            np.add.at(_held(capacity, group.info.reclaimability), domains, amount)
 
 
 def add_unmanaged(state: PlanState, instance: Instance, requests: Requests) -> Allocation:
