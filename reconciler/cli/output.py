@@ -47,7 +47,7 @@ def print_json(data: Any) -> None:
     end_progress()
     text = json.dumps(data, indent=2 if sys.stdout.isatty() else None, check_circular=False)
     # The escape keeps the value, and keeps a CI runner from reading a command in it.
-    click.echo(text.replace("##[", "##\\u005b"))
+    click.echo(text.replace("##[", "##\\u005b").encode())  # as bytes, it is not searched for colours
 
 
 def print_document(text: str) -> None:
