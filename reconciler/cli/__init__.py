@@ -22,9 +22,9 @@ def main() -> NoReturn:
     # pydantic would search every package for plugins, and show them all that it validates, secrets too.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     signals.take_over_process()
-    code: int = ExitCode.ERROR
+    code: int | None = None  # it stays so if click exits by itself, as for shell completion
     # The last exit handler to run. Python would go on to free its objects one by one, of which there may be millions.
-    atexit.register(lambda: _leave(code))
+    atexit.register(lambda: code is None or _leave(code))
     code = run(sys.argv[1:])
     sys.exit(code)
 
