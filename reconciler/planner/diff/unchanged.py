@@ -20,6 +20,8 @@ def folded_groups(
         return []
     if len(found) != sum(group.spec.count for group in groups) or record.spec != job:
         return []
+    if any(len(record.indexes_of(name)) != job.groups[name].count for name in record.indexes):
+        return []  # an autoscaler outside has changed the count since
     folded = []
     for group in (group for group in groups if group.spec.count):
         by_index = {one.index: one for one in found if one.group == group.name}

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from planner.stories import story
-from planner.world import World, evicted, job, node
+from planner.world import World, evicted, group, job, node
 from reconciler.cluster.instance import Instance
 from reconciler.cluster.quotas import Charge
 from reconciler.cluster.resources import Resources
@@ -111,3 +111,16 @@ def test_a_folded_job_can_be_a_victim(seen):
     world.apply(low := job("low", count=10, priority=10))
     assert evicted(world.plan(low, job("high", priority=90))) == ["low[9]"]
     assert "low" in seen[0]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_count_that_was_lowered_from_outside_leaves_no_stale_index_in_the_record(count):
+    world = World(node("a"), capabilities=Capabilities(schedules=True, steers=True))
+    world.apply(job("web", groups={"main": group(count=4), "other": group()}))
+    world.edit("web[1]", healthy=False)
+    world.apply(job("web", groups={"main": group(count=3), "other": group()}))
+    for index in (0, 2, 3)[count:]:
+        world.vanish(f"web[{index}]")
+    world.jobs = (lowered := job("web", groups={"main": group(count=count), "other": group()}),)
+    world.records[lowered.id] = world.records[lowered.id].model_copy(update={"spec": lowered})  # as autoscaling does
+    assert world.plan() == plan_without_folding(world)
