@@ -76,6 +76,8 @@ class JobStatus:
     """Set for a job with `periodic`, which has no instances of its own, unlike one that `launches_runs`."""
     may_retry: bool = False
     """The cluster is not done with this batch job, and may yet run an instance again that has failed."""
+    is_stopped: bool = False
+    """This batch job was stopped as a whole, and the cluster would run all of it again to start any of it."""
     unowned: Unowned | None = None
     edits: tuple[Edit, ...] = ()
     """Only for showing. They may hold secrets, so they are never stored."""

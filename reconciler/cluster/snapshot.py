@@ -222,6 +222,11 @@ class JobRecord(Model):
             return first_indexes(self.spec.groups[group].count)
         return sorted((index for _, index in members_of({group: self.indexes[group]})), key=index_order)
 
+    def wants_work_of(self, one: Instance) -> bool:
+        """Whether this batch instance has run the tasks that the job has now, at whatever size."""
+        version = self.spec.versions.get(one.group)
+        return bool(version and one.version.tasks in (version.tasks, *self.resized.get(one.group, ())))
+
     def spec_of(self, group: str, version: Version) -> Job:
         """The definition that an instance of this version runs."""
         return next((job for job in self.specs if job.versions.get(group) == version), self.spec)

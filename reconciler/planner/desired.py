@@ -38,7 +38,7 @@ class Desired:
     held: frozenset[str] = frozenset()
     """Jobs that wait for others. They are left as those that are backed off are."""
     refused: frozenset[str] = frozenset()
-    """Jobs that the published policy has come to refuse, or whose files are broken. They too are left as they are."""
+    """Jobs that the published policy or a guard refuses, or whose files are broken. They too are left as they are."""
     promoted: frozenset[str] = frozenset()
     """Jobs that are updated without canaries, as a person has asked for this very definition."""
     forget: frozenset[str] = frozenset()

@@ -14,6 +14,8 @@ _MANY_JOBS = 10
 _MOST_PERCENT = 30
 # A scheduler does these without being given a new version of the job.
 _MENDS = (Cause.RETRY, Cause.WAITING, Cause.MISSING, Cause.LOST, Cause.DRAINING, Cause.MISPLACED)
+# No scheduler is told of these fields.
+_ONLY_OURS = ("after", "allow_waiting", "protect")
 
 
 class JobRefusedError(ReconcilerError):
@@ -60,28 +62,42 @@ def refuse_emptying(plan: Plan, snapshot: Snapshot) -> None:
             raise EmptiedError(job.job, why)
 
 
-def refuse_reruns(plan: Plan, snapshot: Snapshot) -> None:
-    """A scheduler that takes a batch job as one runs all of it again for each new version."""
+def reruns(plan: Plan, snapshot: Snapshot) -> dict[str, str]:
+    """Why each batch job is refused that its scheduler would run all over again, as it does for any new version."""
     cluster = snapshot.cluster
     whole = {job.job: job for job in plan.jobs if job.job in plan.records and _is_one_piece(job, cluster)}
     if not whole:
-        return
+        return {}
     actions = [one for one in plan.actions if one.job in whole]
-    renewed = {one.job for one in actions if one.cause not in _MENDS or whole[one.job].change == "update"}
-    renewed |= {name for name, job in whole.items() if job.blocked and job.change == "update"}
+    submitted = {one.job for one in actions} | {name for name, job in whole.items() if job.blocked and job.diff}
+    renewed = {name for name in submitted if _differs_from_the_clusters(whole[name], snapshot)}
+    renewed |= {one.job for one in actions if one.cause not in _MENDS}
     stopped = {one.target for one in actions if one.verb != "place"}
     kept = (one for one in cluster.instances if one.job in renewed and one.may_have_succeeded and one.id not in stopped)
+    found = {}
     for name, finished in sorted(by_job(kept).items()):
-        spec, members = whole[name].spec, {(one.group, one.index) for one in finished}
-        assert spec
-        if again := [f"{group}[{index}]" for group, index in spec.members if (group, index) in members]:
-            raise JobRefusedError(
-                name,
-                f"this change to {name} would run its finished work again ({some_of(again)}), as the cluster starts "
-                "all of a batch job anew\n"
+        record = plan.records[name]
+        assert record
+        members = {(one.group, one.index) for one in finished if record.wants_work_of(one)}
+        if again := [f"{group}[{index}]" for group, index in record.spec.members if (group, index) in members]:
+            subject = f"mending {name}" if whole[name].change == "none" else f"this change to {name}"
+            found[name] = (
+                f"{subject} would run its finished work again ({some_of(again)}), as the cluster cannot start only "
+                "part of a batch job\n"
                 "Give the job 'placement: exact', which runs only the rest. To run all of it again, change something "
-                "besides 'resources' in the tasks of each group, such as an 'env' value.",
+                "besides 'resources' in the tasks of each group, such as an 'env' value."
             )
+    return found
+
+
+def _differs_from_the_clusters(job: JobPlan, snapshot: Snapshot) -> bool:
+    status, record = snapshot.cluster.jobs.get(job.job), snapshot.records.get(job.job)
+    if status and (status.is_stopped or status.edits):
+        return True
+    if record and job.spec and record.spec.versions != job.spec.versions:
+        return True
+    # With equal versions, a task differs only in what counts as sensitive.
+    return any(one.path.partition("[")[0] not in _ONLY_OURS and ".tasks." not in one.path for one in job.diff)
 
 
 def _is_one_piece(job: JobPlan, cluster: Cluster) -> bool:

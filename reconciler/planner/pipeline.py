@@ -7,7 +7,14 @@ from reconciler.plan.model import Plan
 from reconciler.plan.publishing import applied_but_refused, refuse_against_policy
 from reconciler.planner.desired import Desired
 from reconciler.planner.diff.jobs import diff_jobs
-from reconciler.planner.guards import kept_jobs, mass_deletion, refuse_emptying, refuse_protected, refuse_reruns
+from reconciler.planner.guards import (
+    JobRefusedError,
+    kept_jobs,
+    mass_deletion,
+    refuse_emptying,
+    refuse_protected,
+    reruns,
+)
 from reconciler.planner.result.plan import build_plan
 from reconciler.planner.result.sharing import with_sharing
 from reconciler.planner.retries import against_outages, is_better, more_cautious
@@ -31,11 +38,21 @@ def make_plan(desired: Desired, snapshot: Snapshot, *, guarded: bool = True) -> 
     if precautions := against_outages(plan, desired):
         other = _plan(desired, snapshot, precautions)
         plan = other if is_better(other, plan, precautions) else plan
+    if guarded and (again := reruns(plan, snapshot)):
+        plan = _plan_without(again, plan, desired, snapshot)
     if guarded:
         refuse_emptying(plan, snapshot)
-        refuse_reruns(plan, snapshot)
     plan = replace(plan, warnings=(*plan.warnings, *refused.values()))
     return replace(plan, mass_deletion=mass_deletion(snapshot.records, kept, desired.blank_files))
+
+
+def _plan_without(again: dict[str, str], plan: Plan, desired: Desired, snapshot: Snapshot) -> Plan:
+    """A rerun that nobody has asked for is only a warning. As an error, it would stop all care of the other jobs."""
+    for job in (job for job in plan.jobs if job.job in again):
+        if job.change != "none" or desired.targets == frozenset({job.job}):
+            raise JobRefusedError(job.job, again[job.job])
+    plan = make_plan(replace(desired, refused=desired.refused.union(again)), snapshot)
+    return replace(plan, warnings=(*plan.warnings, *(f"a job is left as it is, since {why}" for why in again.values())))
 
 
 def _plan(desired: Desired, snapshot: Snapshot, precautions: Precautions) -> Plan:

@@ -104,14 +104,9 @@ def _left_behind(
 
     def still_counts(one: Instance) -> bool:
         record = records.get(one.job)
-        if (
-            not record
-            or record.spec.type != "batch"
-            or record.spec.only_has_runs
-            or one.group not in record.spec.groups
-        ):
-            return False
-        return one.version.tasks in (record.spec.versions[one.group].tasks, *record.resized.get(one.group, ()))
+        return bool(
+            record and record.spec.type == "batch" and not record.spec.only_has_runs and record.wants_work_of(one)
+        )
 
     done = [one for one in recorded if one.status == "complete" and not (one.exact or one.of_run) and still_counts(one)]
     jobs = {one.job for one in done}

@@ -227,9 +227,10 @@ class DryRun:
         updates = (self._annotations.get("DesiredTGUpdates") or {}).values()
         return any(update.get("DestructiveUpdate") or update.get("Stop") for update in updates)
 
-    def starts(self, group: str) -> int:
+    def touches(self, group: str) -> int:
+        """How many allocations it would start or change. For a new version of a batch job, that is all of them."""
         update = (self._annotations.get("DesiredTGUpdates") or {}).get(group) or {}
-        return sum(update.get(kind, 0) for kind in ("Place", "DestructiveUpdate"))
+        return sum(update.get(kind, 0) for kind in ("Place", "DestructiveUpdate", "InPlaceUpdate", "Migrate"))
 
     def refuse_preemption(self, subject: str) -> None:
         if victims := sorted({one["JobID"] for one in self._annotations.get("PreemptedAllocs") or ()}):

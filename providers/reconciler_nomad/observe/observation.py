@@ -170,8 +170,8 @@ class Observation:
         found = self.allocations.get((record.namespace, record.name, name), [])
         if record.is_displaced_by(stub):
             stub, found = None, []
-        if delegated.undone_from:
-            found = [one for one in found if one.holds_room or not delegated.is_undone(one)]
+        if delegated.is_one_run:
+            found = [one for one in found if one.holds_room or not delegated.is_void(one)]
         if delegated.is_launcher and stub and not stub["Stop"]:
             indexes = self.nodes.ids if is_system else map(str, range(group.count))
             unseen = _unseen(blank, indexes, "Nomad launches its runs, and has none that has ended")
@@ -213,7 +213,9 @@ class Observation:
             return None
         keys = () if record.is_displaced_by(self.listed.get(record.key)) else self.runs.of(record.job)
         runs = tuple(self._launch(record.job, record.delegated, key) for key in keys)
-        tagged = tuple(run.name for run in runs if run.has_ended and record.delegated.keeps_runs)
+        # The runs of a job that is yet to be adopted are not ours to remove.
+        is_tagged = record.delegated.keeps_runs and record.delegated.nomad_version is not None
+        tagged = tuple(run.name for run in runs if run.has_ended and is_tagged)
         return Launches(runs=runs, secrets=record.secret_marks, surplus=tagged[:-KEPT_RUNS])
 
     def _launch(self, job: str, delegated: DelegatedJob, key: JobKey) -> Launch:

@@ -50,8 +50,9 @@ def job_statuses(
             launches_runs=record.delegated.is_launcher and not record.delegated.is_periodic,
             launches=observed.launches(record),
             may_retry=record.job in failing
-            and (record.delegated.type, record.delegated.is_launcher) == ("batch", False)
+            and record.delegated.is_one_run
             and observed.listed.get(key, {}).get("Status", "dead") != "dead",
+            is_stopped=record.delegated.is_one_run and observed.listed.get(key, {}).get("Stop", False),
             unowned=unowned.get(record.job),
             edits=tuple(edits_of(nomad.client, record.delegated, edited)) if edited else (),
             damage=(*(secrets[record.job].damage if record.job in secrets else ()), *_lapses(record, observed)),

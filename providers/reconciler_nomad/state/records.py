@@ -89,7 +89,7 @@ class DelegatedJob(BaseModel):
     last_version: int | None = None
     """That of our latest write, which may have changed only counts and steering."""
     undone_from: int | None = None
-    """Of a batch job that a rollback has left stopped: what ended in this version or a later one is no instance."""
+    """Of a batch job that a rollback has left stopped: what Nomad made from this index on is no instance."""
     stable: "DelegatedJob | None" = None
     """While an update may wait at its canaries: what the old allocations run."""
     not_waiting: list[str] = Field(default_factory=list)
@@ -112,8 +112,11 @@ class DelegatedJob(BaseModel):
         """Whether it is a batch job that Nomad runs when it is submitted."""
         return self.type == "batch" and not self.is_launcher
 
-    def is_undone(self, allocation: Allocation) -> bool:
-        return self.undone_from is not None and allocation.job_version >= self.undone_from
+    def is_void(self, allocation: Allocation) -> bool:
+        """Whether its end is not that of this batch job's instance: it was rolled back, or is to run again."""
+        if self.undone_from:
+            return allocation.create_index >= self.undone_from
+        return self.is_one_run and allocation.job_version < (self.nomad_version or 0)
 
     def is_stable(self, allocation: Allocation) -> bool:
         """Whether it runs what came before an update that waits at its canaries."""

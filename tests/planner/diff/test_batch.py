@@ -69,6 +69,24 @@ def test_a_change_is_refused_for_which_a_scheduler_would_run_finished_work_again
         delegating.plan(batch(**{"count": 2, "placement": "cluster"} | change))
 
 
+def test_such_a_job_takes_a_change_that_its_scheduler_never_sees_even_while_it_waits(delegating):
+    delegating.vanish("sweep[1]")
+    delegating.change("a", status="draining")
+    plan = delegating.plan(batch(count=2, placement="cluster", allow_waiting=True, protect=True))
+    assert (about(plan, "sweep").blocked, about(plan, "sweep").change) == (1, "update")
+    with pytest.raises(JobRefusedError):
+        delegating.plan(batch(count=2, placement="cluster", priority=60))
+
+
+def test_a_rerun_that_no_file_asks_for_holds_up_no_other_job(delegating):
+    delegating.edit("sweep[1]", edits=("Priority differs",))
+    plan = delegating.plan(batch(count=2, placement="cluster"), job("web"))
+    assert steps(plan) == ["0 place web[0] a"] and "mending default/sweep would run" in plan.warnings[0]
+    delegating.flags = {"targets": frozenset({"default/sweep"})}
+    with pytest.raises(JobRefusedError):
+        delegating.plan()
+
+
 def test_the_changes_that_such_a_scheduler_can_be_given(delegating):
     def places(**fields):
         return steps(delegating.plan(batch(count=2, **{"placement": "cluster"} | fields)), "place")
@@ -76,6 +94,7 @@ def test_the_changes_that_such_a_scheduler_can_be_given(delegating):
     delegating.end("lost", "sweep[1]")
     assert places() == places(placement="exact", memory=20) == ["0 place sweep[1] a"]
     assert len(places(env={"V": "2"})) == 2
+    assert len(places(env={"V": "2"}, cpu=600)) == 1 and places(env={"V": "2"}, cpu=2000) == []  # the rest waits
     delegating.end("complete", "sweep[1]")
     assert places(memory=20) == []
 

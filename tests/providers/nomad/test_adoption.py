@@ -81,6 +81,27 @@ def test_a_periodic_job_is_left_to_launch_its_own_runs(shop, nomad):
     assert shop.is_in_sync()
 
 
+def test_the_old_runs_of_a_job_are_pruned_only_once_it_is_adopted(shop, nomad):
+    def ended_runs():
+        return [one["ID"] for one in nomad.get("jobs") if one["ParentID"] and one["Status"] == "dead"]
+
+    def has_four_runs():
+        nomad.call("POST", "job/nightly/periodic/force")  # it gives one run in a second at most
+        return len([name for name in nomad.job_ids() if "/" in name]) >= 4
+
+    periodic = {"Enabled": True, "SpecType": "cron", "Spec": "0 3 29 2 *"}
+    nightly = plain_job("nightly", "n0", 100, script="true", Type="batch", Periodic=periodic)
+    nomad.call("POST", "jobs", {"Job": nightly})
+    eventually(has_four_runs)
+    runs = eventually(lambda: len(ended_runs()) == len(nomad.job_ids()) - 1 and ended_runs())
+    shop.declare(job("web"))
+    shop.expect(0, "import", "nightly")
+    shop.apply("--target", "web")
+    assert ended_runs() == runs
+    shop.apply()
+    assert ended_runs() == runs[-3:]
+
+
 def test_a_job_that_has_taken_the_name_of_a_purged_one_of_ours_is_foreign(shop, nomad):
     shop.declare(job("web", placement="cluster"))
     shop.apply()

@@ -1,7 +1,7 @@
 import pytest
 
 from providers.nomad.agents import eventually
-from providers.nomad.workspace import sh
+from providers.nomad.workspace import NEVER_RESTART, drain, on, sh
 from providers.ordered_work import EXHAUSTIVE, Stories, placements
 
 pytestmark = pytest.mark.slow
@@ -45,7 +45,7 @@ def test_what_has_succeeded_in_nomads_own_batch_job_does_not_run_again(shop, nom
     declare(memory=32)
     story.await_statuses("sweep", "complete", "failed")
     assert nomad.get("job/sweep")["Stop"]
-    assert "would run the finished work" in shop.expect(5, "retry", "sweep", "--auto-approve").err
+    assert "would run its finished work" in shop.expect(1, "retry", "sweep", "--auto-approve").err
 
     declare(placement="exact")
     shop.apply()
@@ -53,22 +53,70 @@ def test_what_has_succeeded_in_nomads_own_batch_job_does_not_run_again(shop, nom
     assert shop.is_in_sync() and sorted(story.noted("points")) == ["1-0", "1-1", "1-1"]
 
 
-def test_a_batch_job_that_was_stopped_by_hand_does_not_repeat_its_finished_work(shop, nomad):
+def test_a_batch_job_that_is_cut_short_repeats_nothing_and_holds_up_no_other(shop, nomad):
     story = Stories(shop, shop.notes, sh, "cluster")
-    sweep = story.batch(
-        "sweep", "echo $RECONCILER_INDEX >> points; [ $RECONCILER_INDEX = 0 ] || exec sleep 600", count=2
-    )
+    script = "echo $RECONCILER_INDEX >> points; [ $RECONCILER_INDEX = 0 ] || exec sleep 600"
+    sweep = story.batch("sweep", script, count=2)
     shop.declare(sweep)
     shop.apply()
     story.await_statuses("sweep", "complete", "running")
+    shop.declare(sweep := sweep | {"priority": 60})
+    shop.apply()  # it is only recorded, and must not reach Nomad with the next repair either
+    version = nomad.get("job/sweep")["Version"]
+    drain(nomad, shop.instances()["sweep/main[1]"]["node"])
     shop.apply()
-    nomad.call("DELETE", "job/sweep")
+    assert nomad.get("job/sweep")["Version"] == version
+
+    broken = story.batch("sweep", "true", count=2)
+    broken["groups"]["main"]["tasks"]["app"]["templates"] = [{"destination": "local/x", "data": "{{ .a.b }}{{"}]
+    shop.declare(broken)
+    assert "default/sweep failed: it stays stopped" in shop.apply(code=5).err
     story.await_statuses("sweep", "complete")
-    assert "Nomad would run the finished work of default/sweep/main again" in shop.apply(code=5).err
-    shop.declare(sweep | {"placement": "exact"})
+    other = story.batch("other", "true")
+    shop.declare(sweep, other)
+    assert "mending default/sweep would run its finished work again (main[0])" in shop.apply().out
+    assert shop.drift(2)["drifted"] == ["default/sweep"]
+    shop.declare(sweep | {"placement": "exact"}, other)
     shop.apply()
     story.await_statuses("sweep", "complete", "running")
     eventually(lambda: sorted(story.noted("points")) == ["0", "1", "1"])
+
+
+def test_what_finishes_after_the_plan_is_repeated_by_neither_the_apply_nor_its_rollback(shop, nomad, tmp_path):
+    story = Stories(shop, shop.notes, sh, "cluster")
+    script = "until [ -e end$RECONCILER_INDEX ]; do sleep 0.1; done; echo $RECONCILER_INDEX >> points"
+    shop.declare(story.batch("sweep", script, count=2))
+    shop.apply()
+    shop.declare(story.batch("sweep", script, count=3))
+    shop.expect(0, "plan", "--out", saved := str(tmp_path / "saved"))
+    (shop.notes / "end0").touch()
+    story.await_statuses("sweep", "complete", "running")
+    assert "Nomad would run the finished work of default/sweep/main again" in shop.expect(5, "apply", saved).err
+    story.await_statuses("sweep", "complete", "running")
+
+    script = script.replace("end", "late").replace("points", "later")
+    shop.declare(story.batch("sweep", script))
+    shop.apply()  # Nomad would keep the index of the one that still runs
+    assert [one["Name"] for one in nomad.live_allocations()] == ["sweep.main[0]"]
+    # Once the count is raised, this lets the first point finish, and then fails the apply.
+    saboteur = story.job("web", "sleep 1; touch late0; until [ -e later ]; do sleep 0.1; done; sleep 2; exit 1")
+    saboteur["groups"]["main"]["restart"], saboteur["update"] = NEVER_RESTART, {"min_healthy": "1m", "deadline": "3m"}
+    shop.declare(story.batch("sweep", script, count=2), saboteur)
+    shop.apply(code=5)
+    shop.declare(story.batch("sweep", script))
+    story.await_statuses("sweep", "complete")
+    assert shop.is_in_sync() and story.noted("later") == ["0"]
+
+
+def test_a_rerun_that_waits_for_room_has_not_succeeded(shop):
+    story = Stories(shop, shop.notes, sh, "cluster")
+    shop.declare(story.batch("sweep", "true"))
+    shop.apply()
+    story.await_statuses("sweep", "complete")
+    shop.declare(story.batch("sweep", "true again") | {"constraints": on("nowhere")})
+    for _ in range(2):
+        shop.apply(code=4)
+    assert shop.instances() == {}
 
 
 def test_an_apply_ends_work_at_its_timeout(shop):

@@ -7,6 +7,7 @@ from reconciler_nomad.api.allocations import Allocation
 from reconciler_nomad.api.client import Json, in_parallel
 from reconciler_nomad.api.jobs import JobKey, why_unplaced
 from reconciler_nomad.apply.delegated.canaries import promote_groups
+from reconciler_nomad.apply.delegated.finished import is_cut_short
 from reconciler_nomad.apply.delegated.gangs import open_if_whole
 from reconciler_nomad.context import Context
 from reconciler_nomad.observe.promotions import awaits_person
@@ -40,6 +41,9 @@ def _rollout(nomad: Context, record: JobEntry) -> Rollout:
     key, delegated = JobKey(record.namespace, record.name), record.delegated
     if delegated is None or delegated.is_launcher:
         return Rollout("successful")
+    if is_cut_short(nomad, record):
+        why = "it stays stopped, as Nomad would run its finished work again; give it 'placement: exact' to run the rest"
+        return Rollout("failed", why)
     if nomad.jobs.is_being_scheduled(key):
         return Rollout("running", "Nomad is scheduling it")
     found = nomad.allocations_of(key)

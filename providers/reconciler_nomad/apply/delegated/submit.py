@@ -16,7 +16,7 @@ from reconciler_nomad.apply.delegated.definition import (
     past_failed_deployment,
     restart_as_planned,
 )
-from reconciler_nomad.apply.delegated.finished import refuse_reruns
+from reconciler_nomad.apply.delegated.finished import is_left_to_nomad, refuse_reruns, would_keep_a_surplus_index
 from reconciler_nomad.apply.delegated.register import register, reschedule_failed, stop_jobs
 from reconciler_nomad.apply.delegated.secrets import check_secrets_fit, edit_secrets
 from reconciler_nomad.apply.delegated.service import submit_service
@@ -81,6 +81,9 @@ def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
             raise ProviderError(f"Nomad would run all of {record.job} again, as its definition has changed")
         reschedule_failed(nomad, record)
         return
+    if delegated.is_one_run and submission.kept and is_left_to_nomad(nomad, record, submission, delegated):
+        _write_secrets(nomad, record, submission)
+        return
     if delegated.type == "sysbatch" and not delegated.is_launcher:
         submission = _avoiding_finished_nodes(nomad, record, delegated, submission)
     native = past_failed_deployment(nomad, record, definition_of(nomad, submission))
@@ -91,14 +94,12 @@ def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
         (dry_run := nomad.jobs.dry_run(native)).refuse_preemption(record.job)
         if delegated.is_one_run and submission.kept:
             refuse_reruns(nomad, record, submission, dry_run)
-    if submission.secrets:
-        edit_secrets(
-            nomad, record, {submission.fingerprints[name]: value for name, value in submission.secrets.items()}
-        )
+    _write_secrets(nomad, record, submission)
     live = nomad.jobs.read(record.key)
     if live and not record.has_owner_mark:  # of two that adopt it at once, one wins
         nomad.owners().mark(live)
-    if live and kind_of(live) != kind_of(native):
+    is_misnumbered = live and delegated.is_one_run and would_keep_a_surplus_index(nomad, record, submission)
+    if live and (is_misnumbered or kind_of(live) != kind_of(native)):
         stop_jobs(nomad, [record])
         live = None
     before, record.delegated = record.delegated, delegated
@@ -106,6 +107,11 @@ def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
         submit_service(nomad, record, submission, native, live if live and not live["Stop"] else None, before)
     else:
         register(nomad, record, native)
+
+
+def _write_secrets(nomad: Context, record: JobEntry, submission: Submission) -> None:
+    if values := {submission.fingerprints[name]: value for name, value in submission.secrets.items()}:
+        edit_secrets(nomad, record, values)
 
 
 def _avoiding_finished_nodes(
