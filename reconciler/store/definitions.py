@@ -27,7 +27,7 @@ class Superseded:
     """It never got past its canaries, or never had room to start."""
 
 
-_DEFINITIONS = Format("earlier definitions", list[Superseded])
+_DEFINITIONS = Format("earlier definitions", list[Superseded], version=2)
 
 
 class Definitions:

@@ -88,7 +88,7 @@ class Unsettled(NamedTuple):
     """Why it is rolled back, and then what could not be restored: whoever finishes the rollback must tell them."""
 
 
-_INTENT = Format("journal", Intent, version=2)
+_INTENT = Format("journal", Intent, version=3)
 _PROGRESS = Format("journal's progress", Progress)
 
 

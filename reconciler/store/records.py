@@ -31,7 +31,7 @@ class _Workspace:
     bans: Mapping[str, Ban] = field(default_factory=dict)
 
 
-_RECORD = Format("job record", JobRecord, version=2)
+_RECORD = Format("job record", JobRecord, version=3)
 _WORKSPACE_RECORD = Format("workspace record", _Workspace, version=2)
 
 

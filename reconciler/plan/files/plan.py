@@ -8,7 +8,7 @@ from reconciler.formats.envelope import Format, write_private
 from reconciler.plan.model import Plan
 from reconciler.spec.placeholders import without_aliases
 
-_FORMAT = Format("plan file", Plan, version=2, sealed=True)
+_FORMAT = Format("plan file", Plan, version=3, sealed=True)
 
 
 def save_plan(plan: Plan, path: Path) -> None:
