@@ -1,15 +1,18 @@
 """`forget`: a job loses its record and its marks, and keeps running."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
 from reconciler.cluster.instance import Instance, by_job
+from reconciler.cluster.resources import NOTHING
+from reconciler.cluster.shares import foreign_totals, holdings_of, others_firm, terms_of
 from reconciler.cluster.snapshot import Capabilities
 from reconciler.errors import ReconcilerError
 from reconciler.plan.model import JobPlan, Plan
 from reconciler.processors.base import PlanInput, Processor
-from reconciler.spec.job import Job, without_namespace
+from reconciler.spec.job import Job, namespace_of, without_namespace
+from reconciler.text.wording import some_of
 
 _ALIKE = 0.75
 
@@ -28,6 +31,7 @@ class Forgetting(Processor):
         due = {name for name in named if desired.targets is None or desired.targets & {name, owners[name]}}
         for name in sorted(due):
             _refuse_unforgettable(records[name].spec, found[name], snapshot.cluster.capabilities)
+        _refuse_keeping_loans(due, given)
         return replace(
             given,
             desired=replace(desired, forget=desired.forget | named),
@@ -59,6 +63,24 @@ def _refuse_unforgettable(job: Job, found: Sequence[Instance], capabilities: Cap
             f"{job.id} cannot be forgotten: its instances were placed one by one, and would keep their marks\n"
             "Apply it with 'placement: cluster' first" + ", and without 'gang'" * job.gang + "."
         )
+
+
+def _refuse_keeping_loans(due: Collection[str], given: PlanInput) -> None:
+    """Under a published policy, what is nobody's still counts, and nobody would give it back."""
+    policy, cluster = given.desired.policy, given.snapshot.cluster
+    if not (due and (foreign := foreign_totals(policy, cluster))):
+        return
+    specs = {name: record.spec for name, record in given.snapshot.records.items()}
+    own, leaving = (holdings_of(cluster.instances, jobs) for jobs in (specs, {name: specs[name] for name in due}))
+    for name, terms in terms_of(policy, cluster).items():
+        firm = others_firm(cluster, name, foreign.get(name, NOTHING)).plus(own[name].firm).plus(leaving[name].loose)
+        for resource in terms.borrowable:
+            if leaving[name].loose.amount(resource) and (over := firm.amount(resource) - terms.quota[resource]) > 0:
+                raise ReconcilerError(
+                    f"{some_of(sorted(job for job in due if namespace_of(job) == name))} cannot be forgotten: work that"
+                    f" is never evicted would then exceed the {resource} quota of the namespace {name} by {over}\n"
+                    "Only work that can be evicted may borrow, so apply it at a smaller size first."
+                )
 
 
 def _refuse_misspelt(plan: Plan, given: PlanInput) -> None:

@@ -345,6 +345,28 @@ def test_work_on_borrowed_quota_cannot_be_protected_as_it_runs(teams):
     teams.running("second", 3, "a", protect=True).apply()
 
 
+def test_a_loan_is_not_kept_by_forgetting_its_job(teams, claimed, monkeypatch):
+    a, b = claimed
+    teams.workspace("a", forget=["a/a"]).declare(job("idle", count=0, namespace="a"))
+    refusal = a.apply(code=1).err
+    assert "a/a cannot be forgotten" in refusal and "namespace a by 400" in refusal
+    with pytest.raises(ReconcilerError, match="cannot be forgotten"):
+        one_round(a, monkeypatch)
+    b.apply()
+    assert teams.column("used") == [600, 200]
+
+
+@pytest.mark.parametrize("fields", [{}, {"placement": "cluster"}])
+def test_a_forgotten_job_leaves_only_the_rest_of_the_quota_to_work_that_is_never_evicted(teams, fields):
+    teams.publish().apply()
+    teams.running("a", 3, **fields).apply()
+    a = teams.workspace("a", forget=["a/a"])
+    a.declare(job("new", count=3, namespace="a", protect=True, allow_waiting=True))
+    a.apply()
+    assert teams.column("used") == [400, 0]
+    assert a.expect(0, "plan", "--format", "json").json["actions"] == []
+
+
 @pytest.mark.parametrize("runs_already", [False, True])
 def test_racing_applies_do_not_borrow_together_with_work_that_is_never_evicted(teams, runs_already):
     """Each has planned to take 300 of a quota of 400, and there is enough to borrow for all."""

@@ -29,7 +29,7 @@ from reconciler.spec.job import Job
 
 def diff_jobs(state: PlanState, desired: Desired, snapshot: Snapshot) -> None:
     jobs, instances = {job.id: job for job in desired.jobs}, by_job(snapshot.cluster.instances)
-    state.now = snapshot.taken_at
+    state.now, state.forgotten = snapshot.taken_at, desired.forget
     for stand_in in desired.reserved:
         leave_alone(state, stand_in)
     for name in sorted({*jobs, *snapshot.records, *instances}):

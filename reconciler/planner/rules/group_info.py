@@ -65,7 +65,8 @@ def running_requests(state: PlanState, instance: Instance, job: Job | None, kept
     if kept == size:
         charges = tuple(charge._replace(kept=charge.peak) for charge in charges)
     demand = Demand(namespace, size, kept, instance.steady, ports, distinct, charges, instance.claims)
-    return requests_for(state, demand._replace(may_borrow=may_borrow(state, job, instance.group)))
+    is_given_up = instance.job in state.forgotten and not job and namespace in state.foreign.keys() & state.terms.keys()
+    return requests_for(state, demand._replace(may_borrow=not is_given_up and may_borrow(state, job, instance.group)))
 
 
 def _keeps_peak(state: PlanState, feasible: Feasible, released: tuple[str, ...], *, is_bound: bool) -> bool:

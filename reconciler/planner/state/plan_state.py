@@ -37,6 +37,8 @@ class PlanState:
         self.foreign = foreign_totals(policy, cluster)
         """What others use of each namespace's quota. Empty unless a policy is published."""
         self.has_loans = any(one.on_loan for one in self.terms.values())
+        self.forgotten: Collection[str] = ()
+        """Jobs that are given up. Under a published policy they go on counting, as work that is never evicted."""
         self.claims_on_us = ClaimBook()
         self.job_states: list[JobState] = []
         self.allocs = Allocations(len(self.table))

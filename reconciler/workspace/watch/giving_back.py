@@ -23,21 +23,20 @@ def plan_give_back(provider: Provider, files: Desired, targets: Sequence[str]) -
         return None
     owners = {name: one.dispatch.parent if one.dispatch else name for name, one in snapshot.records.items()}
     names = frozenset(
-        name
-        for name, owner in owners.items()
-        if owner not in files.forget and (not targets or owner in targets or without_namespace(owner) in targets)
+        name for name, owner in owners.items() if not targets or owner in targets or without_namespace(owner) in targets
     )
     specs = [snapshot.records[name].spec for name in names]
     kept = SensitiveValues(provider, {}).find({one for job in specs for one in job.placeholders})
     desired = replace(
         files,
         jobs=(),
-        targets=names,
         refused=frozenset(owners),  # so each may be a victim, and none is started, repaired or deleted
         forget=frozenset(),
         inputs=applied_inputs(provider.store) or Inputs(),
         secrets=dict(Secrets.from_environment(files.salt, specs, provider.store).fingerprints),
         values={**kept, **files.values},
     )
-    plan = plan_for(desired, snapshot, None)
-    return (plan, snapshot) if any(action.gives_back for action in plan.actions) else None
+    # Nobody would repair a job that is about to be forgotten, so it gives back only where no other can.
+    staying = frozenset(name for name in names if owners[name] not in files.forget)
+    plans = (plan_for(replace(desired, targets=one), snapshot, None) for one in dict.fromkeys((staying, names)))
+    return next(((plan, snapshot) for plan in plans if any(action.gives_back for action in plan.actions)), None)
