@@ -192,11 +192,11 @@ class Variables:
     def _with_secrets_replaced(self, name: str, value: Any, stand_in: Callable[[FieldPath, str], str]) -> Any:
         """Unless the declaration decides, a part that looks secret is sensitive too, such as a URL's password."""
         choice, value = self._choice(name), as_written(value)
-        if choice is False or _has_placeholder(value):
+        if choice is False:
             return value
 
         def replaced(path: FieldPath, text: Any) -> Any:
-            return text if not choice and is_mere_setting(text) else stand_in(path, text)
+            return text if _has_placeholder(text) or (not choice and is_mere_setting(text)) else stand_in(path, text)
 
         return with_secrets_replaced(value, replaced, (name,), is_secret=self._is_sensitive(name))
 

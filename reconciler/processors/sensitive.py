@@ -18,7 +18,14 @@ from reconciler.planner.desired import Desired
 from reconciler.processors.base import PlanInput, Processor, plan_writing
 from reconciler.spec.base import FieldPath, leaves, typed, with_leaves
 from reconciler.spec.job import Job
-from reconciler.spec.placeholders import Values, may_hold_placeholder, revealed, stands_for, with_versions_of
+from reconciler.spec.placeholders import (
+    Values,
+    further_parts,
+    may_hold_placeholder,
+    revealed,
+    stands_for,
+    with_versions_of,
+)
 from reconciler.spec.secret_params import with_secret_params, with_secret_params_of
 from reconciler.text.masking import PLACEHOLDER
 
@@ -74,10 +81,12 @@ def cleaned(job: Job, declared: Job | None, values: Values) -> Job:
 def _with_placeholders(job: Job, declared: Job | None, values: Values) -> Job:
     wanted = dict(leaves(declared.written())) if declared else {}
     filled = dict(leaves(revealed(declared, values).written())) if declared else {}
+    further = further_parts(values)
+    half_filled = dict(leaves(revealed(declared, further).written())) if declared and further else {}
     sought = sorted((one for one in values if len(values[one]) >= _SHORTEST_SOUGHT), key=lambda one: -len(values[one]))
 
     def clean(path: FieldPath, text: Any) -> Any:
-        if path in wanted and text in (wanted[path], filled.get(path)):
+        if path in wanted and text in (wanted[path], filled.get(path), half_filled.get(path, wanted[path])):
             return wanted[path]
         if isinstance(text, str) and may_hold_placeholder(path, text):
             for one in sought:

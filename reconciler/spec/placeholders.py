@@ -11,6 +11,7 @@ from reconciler.spec.job import Job
 from reconciler.spec.masked_job import FREE_TEXT, field_among
 from reconciler.spec.templates import delimiters, is_template_data, with_texts
 from reconciler.text.masking import PLACEHOLDER
+from reconciler.text.secret_shapes import is_further_part
 
 Values = Mapping[str, str]
 """By placeholder. Of several for one name, the last is the present one."""
@@ -79,6 +80,11 @@ def revealed(job: Job, values: Values) -> Job:
         return without_aliases(job)
     data = job.written(exclude={"version_aliases"})
     return Job.model_validate(with_leaves(data, lambda path, text: revealed_leaf(data, path, text, values)))
+
+
+def further_parts(values: Values) -> Values:
+    """Those which the previous release stored in the clear, beside the placeholders of the others."""
+    return {one: value for one, value in values.items() if is_further_part(name_of(one))}
 
 
 def without_aliases(job: Job) -> Job:

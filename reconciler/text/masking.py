@@ -14,7 +14,7 @@ from reconciler.text.secret_shapes import (
     follows_secret_flag,
     is_secret_entry,
     spans_in_command,
-    with_parts_replaced,
+    with_parts_masked,
     with_secrets_replaced,
 )
 
@@ -55,7 +55,7 @@ def _masked_text(text: str, spans: tuple[Span, ...]) -> str:
     if text.isalnum() and not spans:  # every telling form has a sign or a space
         return text
     stand_ins = (found.span() for pattern in (SEAL, PLACEHOLDER) for found in pattern.finditer(text))
-    return with_parts_replaced(text, lambda number, part: MASK, (*spans, *stand_ins))
+    return with_parts_masked(text, MASK, (*spans, *stand_ins))
 
 
 def secret_values(data: Any, *, is_secret: bool = False) -> list[str]:

@@ -23,7 +23,7 @@ from reconciler.processors.runs import without_drift_of_runs
 from reconciler.processors.sensitive import with_clean_records
 from reconciler.spec.inputs import Earlier, Inputs
 from reconciler.spec.job import Job, without_namespace
-from reconciler.spec.placeholders import revealed
+from reconciler.spec.placeholders import further_parts, revealed
 from reconciler.store.fingerprints import Fingerprints
 from reconciler.store.journal import Journal
 from reconciler.store.lock import force_unlock
@@ -134,8 +134,10 @@ class Workspace:
             earlier = Earlier(Inputs(snapshot.variables, include=()), salt=snapshot.mark)
             loaded = load(WorkspaceFiles(self._folder, self._overrides, earlier), self._open(self.name))
             jobs, values = loaded.desired.jobs, loaded.desired.values
-            # A snapshot of an earlier release has sealed the values themselves.
-            seen = unsealed(unsealed(snapshot, jobs), (revealed(job, values) for job in jobs if values))
+            seen = unsealed(snapshot, jobs)
+            # A snapshot of an earlier release has sealed the values themselves, or some of them.
+            for known in filter(None, (values, further_parts(values))):
+                seen = unsealed(seen, (revealed(job, known) for job in jobs))
         else:
             loaded = self._load()
             seen = self._observed(loaded.desired.jobs)

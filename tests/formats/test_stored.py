@@ -161,3 +161,38 @@ def test_a_plan_of_format_1_with_a_value_in_the_clear_is_applied_and_leaves_none
     assert not [path for path, content in project.contents().items() if b"SECRET" in content]
     project.expect(0, "drift")
     project.expect(0, "plan", "--detailed-exitcode", "--var", "db_password=SECRET")
+
+
+MIXED = RECORDINGS[1] / "mixed"
+MIXED_VALUE = [
+    "--var",
+    "conf=requirepass SECRET1\nmasterauth=SECRET1\nredis://me:SECRET2@db",
+    "--var",
+    "rootpw=SECRET1",
+]
+
+
+def restore_mixed(project):
+    """Format 2 has a placeholder for SECRET2 alone. Its plan raises the count from 1 to 2."""
+    project.configure(variables={"conf": {}, "rootpw": {}})
+    project.write("jobs/all.yaml", (MIXED / "jobs.yaml").read_text())
+    execute(project, (MIXED / "state.sql").read_text())
+
+
+def test_a_variable_that_format_2_kept_partly_in_the_clear_changes_nothing(project):
+    restore_mixed(project)
+    assert "No changes" in project.expect(0, "plan", *MIXED_VALUE).out
+    assert "No changes" in project.expect(0, "plan", "--snapshot", MIXED / "snapshot.json", *MIXED_VALUE).out
+    project.expect(0, "snapshot", "--out", saved := project.root / "snapshot.json")
+    assert "SECRET" not in saved.read_text()
+
+
+@pytest.mark.parametrize("given", [MIXED_VALUE, []])
+def test_a_plan_of_format_2_with_a_value_partly_in_the_clear_is_applied_and_leaves_none(project, given):
+    restore_mixed(project)
+    before = project.instances()
+    project.write("jobs/all.yaml", (MIXED / "jobs.yaml").read_text().replace("count: 1", "count: 2"))
+    project.expect(0, "apply", MIXED / "plan.json", *given)
+    assert project.instances().items() > before.items()
+    assert not [path for path, content in project.contents().items() if b"SECRET1" in content]
+    assert "No changes" in project.expect(0, "plan", *MIXED_VALUE).out

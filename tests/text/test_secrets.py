@@ -186,6 +186,9 @@ def test_names_that_look_secret():
         ("machine h login me password x", f"machine h login me password {MASK}"),
         ("sentinel auth-pass main x", f"sentinel auth-pass main {MASK}"),
         ("CREATE USER me PASSWORD 'a b';", f"CREATE USER me PASSWORD {MASK};"),
+        ("create role me with login password 'x'", f"create role me with login password {MASK}"),
+        ('echo "requirepass a&b">>conf;reboot', f'echo "requirepass {MASK}">>conf;reboot'),
+        ("http://me:12/ab@host http://me:4873@host", f"http://me:{MASK}@host http://me:{MASK}@host"),
         ("redis-cli config set requirepass x", f"redis-cli config set requirepass {MASK}"),
         (["redis-server", "--requirepass", "x"], ["redis-server", "--requirepass", MASK]),
     ],
@@ -199,6 +202,19 @@ npm i https://registry.npmjs.org/@scope/pkg https://npm/@scope/pkg https://unpkg
 get https://cdn/pkg@1.2.3 https://cdn/pkg@latest https://git/org/repo@v2 https://localhost/me@example.com
 pull https://registry/app:1@sha256:ab docker://library/App@sha256:ab file:///Users/me@corp/x
 curl http://api/users/me@example.com s3://bucket/me@example.com https://api/find?who=me@example.com
+npm i --registry https://host:4873/@scope http://npm:4873/@scope/pkg http://cdn:8080/npm/pkg@1.2.3/x.js
+get https://gitlab/api/v4/users/me@example.com git+https://gitea/org/repo.git@develop s3://bucket/Reports/me@example.com
+apt-key update
+get_secret db/main
+password "$word"
+ssl_certificate_key certs/Site.pem;
+auth_basic "Restricted area";
+Time_Key time
+Token expired
+grep requirepass /etc/redis.conf
+grep -q requirepass && reboot
+sed -i 's/^# requirepass .*/maxmemory 1g/' redis.conf
+read -p 'Enter password '; rm -r data; echo 'done'
 The password must have eight letters.
 password must be changed
 # password settings
@@ -263,6 +279,12 @@ def test_no_view_shows_a_secret_parameter_even_once_it_has_left_the_files(projec
     project.declare(with_params("NAMED1") | {"priority": "${param.db_password}"})
     results.append(project.expect(1, "validate"))
     assert [result for result in results if "NAMED" in str(result)] == []
+
+
+def test_a_parameter_that_is_only_about_a_secret_hides_nothing(project):
+    params = {"secrets_backend": "vault", "tokenCommand": "get | sh", "sort_key": "created", "auth": "none"}
+    project.declare(job("web", env={f"V{n}": f"${{param.{name}}}" for n, name in enumerate(params)}, params=params))
+    assert MASK not in project.expect(0, "plan").out
 
 
 @pytest.mark.parametrize("is_rotated", [False, True])

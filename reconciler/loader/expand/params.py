@@ -7,13 +7,16 @@ from typing import Any
 
 from reconciler.loader.limits import MAX_PARAMETER_DEPTH, Expansion
 from reconciler.spec.base import FieldPath, leaves, with_leaves
-from reconciler.text.secret_shapes import REFERENCE_TO_SECRET, is_mere_setting, looks_secret
+from reconciler.text.secret_shapes import REFERENCE_TO_SECRET, is_harmless, is_lookup_key, looks_secret
 from reconciler.text.wording import suggest
 
 PARAMETER = re.compile(r"(\$?)\$\{param\.([^}]{0,256})\}")
 SIGN = "${param."
 
-_SAYS_WHERE = r"(?:[_.-](?i:name|file|path|dir|env|var)|Name|File|Path|Dir)$"
+# The last word of a name whose value is only about a secret.
+_ABOUT = r"""(?x)(?:[_.-]|(?<=[a-z])(?=[A-Z]))
+    (?i:name|file|path|dir|env|var|type|mode|method|backend|provider|endpoint|host|port|cmd|command|script|image
+      |version|limit|count|length|size|ttl)$"""
 # A shorter value would mask all its likes.
 _SHORTEST_SECRET = 3
 
@@ -96,13 +99,13 @@ class Params:
         """The texts that were used under a name which looks secret, and which do not only refer to a secret."""
         texts = list[str]()
         for name in self.uses:
-            if looks_secret(name) and not re.search(_SAYS_WHERE, name):
+            if looks_secret(name) and not (re.search(_ABOUT, name) or is_lookup_key(name)):
                 with suppress(ValueError):  # the matrix may have used a value that it then replaces
                     texts += (str(text) for _, text in leaves(self._lookup(name)))
         return {
             text
             for text in texts
-            if len(text) >= _SHORTEST_SECRET and not (is_mere_setting(text) or re.search(REFERENCE_TO_SECRET, text))
+            if len(text) >= _SHORTEST_SECRET and not (is_harmless(text) or re.search(REFERENCE_TO_SECRET, text))
         }
 
     def _as_text(self, reference: re.Match[str]) -> str:

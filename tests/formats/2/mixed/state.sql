@@ -1,0 +1,14 @@
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE claims (workspace TEXT PRIMARY KEY, claimant TEXT);
+INSERT INTO "claims" VALUES('shop','00000000000000000007');
+CREATE TABLE entries (revision INTEGER PRIMARY KEY AUTOINCREMENT, workspace TEXT, key TEXT, value TEXT, UNIQUE (workspace, key));
+INSERT INTO "entries" VALUES(8,'shop','progress','{"kind":"journal''s progress","format":1,"content":{"id":"785501afb2","step":"succeeded","nonce":"639941b2bf7f425a914f1eddc1cb424a"}}');
+INSERT INTO "entries" VALUES(9,'shop','workspace','{"kind":"workspace record","format":2,"content":{"inputs":{"variables":{"conf":"requirepass SECRET1\nmasterauth=SECRET1\nredis://me:﷐conf/0:3d47d0b0684be59c﷑@db","rootpw":"SECRET1"},"as_text":["conf","rootpw"]},"serial":1}}');
+INSERT INTO "entries" VALUES(10,'shop','jobs/default/web','{"kind":"job record","format":2,"content":{"spec":{"name":"web","groups":{"main":{"tasks":{"app":{"command":["sleep","600"],"env":{"CONF":"requirepass SECRET1\nmasterauth=SECRET1\nredis://me:﷐conf/0:3d47d0b0684be59c﷑@db SECRET1"},"resources":{"memory":64}}}}}}}}');
+INSERT INTO "entries" VALUES(11,'shop','history','{"kind":"history","format":1,"content":[{"id":"785501afb2","by":"ci@runner (pid 1)","started":1798625476.1725693,"ended":1798625476.2060115,"outcome":"applied","jobs":{"default/web":"create"},"summary":{"place":1,"stop":0,"evict":0,"release":0,"update":0,"blocked":0}}]}');
+CREATE TABLE instances (id TEXT PRIMARY KEY, workspace TEXT, instance TEXT, stopped INTEGER DEFAULT 0, orders TEXT DEFAULT '{}', report TEXT DEFAULT '{}');
+INSERT INTO "instances" VALUES('785501afb2-0','shop','{"id":"785501afb2-0","job":"default/web","group":"main","index":"0","node":"a","version":["8417e05efa95","dee36ace772e","44136fa355b3"],"status":"running","resources":[100,64,0],"peak":[100,64,0],"steady":[100,64,0],"healthy":true,"started_at":1798625476.1966863}',0,'{}','{}');
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('entries',11);
+COMMIT;
