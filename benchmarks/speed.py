@@ -27,9 +27,11 @@ def trace(options: Options) -> Iterator[Row]:
     yield "command", *COST_HEADINGS, "target", ""
     with TemporaryDirectory() as scratch:
         options.trace.workload().write(folder := Path(scratch))
-        bare = measure([sys.executable, "-c", _BARE_LOAD, scratch], options.runs)[0]
+        load = [sys.executable, "-c", _BARE_LOAD, scratch]
+        # In turns, or a machine that is slow for a moment would skew the ratio.
+        turns = [(measure(load, 1)[0], measure_plan(folder, 1)[0]) for _ in range(options.runs)]
+        bare, cost = map(min, zip(*turns, strict=True))
         yield "bare load", *bare.cells, "", ""
-        cost = measure_plan(folder, options.runs)[0]
         ratio = cost.wall_seconds / bare.wall_seconds
         yield "plan", *cost.cells, "3× the bare load", f"{verdict(ratio <= 3)}: {ratio:.1f}×"
         yield "apply", *measure_apply(folder).cells, "", ""
