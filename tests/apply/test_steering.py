@@ -11,6 +11,7 @@ from planner.world import World, about, job, node, on, steps
 from reconciler.apply.delegated.submissions import DelegatedJobs
 from reconciler.apply.secrets import Secrets
 from reconciler.cluster.snapshot import Capabilities
+from reconciler.planner.guards import JobRefusedError
 
 STEERS = Capabilities(schedules=True, steers=True, steered_names="[^.]*", elastic=frozenset({"cpu"}), hand_over=True)
 
@@ -98,7 +99,10 @@ def test_the_counts_that_the_provider_is_told_are_those_that_the_plan_leaves():
         for turn, world in enumerate(story(Random(seed))):
             world.capabilities = replace(STEERS, steers=turn > 0 or seed % 2 == 0)  # some begin in the other shape
             before = world.snapshot
-            plan, delegated = told(world)
+            try:
+                plan, delegated = told(world)
+            except JobRefusedError:  # the edit would run a batch job's finished work again
+                continue
             left = Counter((one.job, one.group) for one in world.instances.values() if not one.exact)
             counts = Counter((one.job, one.group) for one in before.cluster.instances if not one.exact)
             for wave in sorted({*delegated.removals, *delegated.submissions}):

@@ -1,8 +1,8 @@
-import json
 import os
 import time
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from providers.nomad.agents import eventually
@@ -113,7 +113,7 @@ def test_a_service_holds_its_peak_while_it_starts_and_while_it_is_updated(shop, 
     for version, old in (("one", 0), ("two", 128)):
         shop.declare(api(version))
         shop.apply("--no-wait")
-        seen = map(Allocation, json.loads((shop.notes / version).read_text()))
+        seen = msgspec.json.decode((shop.notes / version).read_bytes(), type=list[Allocation])
         assert sum(one.resources.cpu for one in seen if one.holds_room) == old + 512
         assert would_fit(nomad, "n0", 1000 - 128)
     assert (nomad.job_ids(), nomad.get("job/api")["TaskGroups"][0]["Name"]) == (["api"], "main")
