@@ -1,8 +1,8 @@
 """A group: tasks that run together, and the version by which its instances are known."""
 
-from collections.abc import Callable, Hashable
-from functools import cached_property, wraps
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, TypeVarTuple
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -10,14 +10,12 @@ from pydantic.json_schema import SkipJsonSchema
 from reconciler.spec.base import HandledBy, Items, Keyword, Model, Name, Native, Table, digest
 from reconciler.spec.constraints import Affinity, Constraint, Spread, Toleration
 from reconciler.spec.implied import NOTHING_IMPLIED, ImpliedField
+from reconciler.spec.memo import memoized
 from reconciler.spec.network import AnyPort, Check, Network, Port, Service
 from reconciler.spec.scaling import Scaling, Sizing
 from reconciler.spec.task import Restart, Secret, Task
 from reconciler.spec.units import Count, Duration, Memory
 from reconciler.text.wording import suggest
-
-_Key = TypeVarTuple("_Key")
-_Value = TypeVar("_Value")
 
 _RELEASE_WORDS: dict[str, bool | str] = {"auto": "auto", "true": True, "yes": True, "false": False, "no": False}
 
@@ -221,15 +219,5 @@ def _only(data: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: data[key] for key in keys if key in data}
 
 
-def per_group(make: Callable[[Group, *_Key], _Value]) -> Callable[[Group, *_Key], _Value]:
-    """Like functools.cache, but the results live in the group. Jobs that are written alike share their groups."""
-    name = make.__module__, make.__qualname__
-
-    @wraps(make)
-    def cached(group: Group, *key: *_Key) -> _Value:
-        value: _Value | None = group.memo.get((name, key))
-        if value is None:
-            value = group.memo[name, key] = make(group, *key)
-        return value
-
-    return cached
+per_group = memoized
+"""For a function of a group. Jobs that are written alike share their groups, and so the result."""

@@ -1,9 +1,8 @@
 """All that one try at a plan knows. Only operations.py changes the allocations and the steps."""
 
 from array import array
-from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import wraps
-from typing import Any, TypeVar, TypeVarTuple
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +15,7 @@ from reconciler.planner.state.model import Allocation, ClaimBook, JobState, Repl
 from reconciler.planner.state.nodes import NodeTable
 from reconciler.planner.state.precautions import Precautions
 from reconciler.spec.config import Policy
-
-_Key = TypeVarTuple("_Key")
-_Value = TypeVar("_Value")
+from reconciler.spec.memo import memoized
 
 
 class PlanState:
@@ -67,14 +64,5 @@ class PlanState:
         ]
 
 
-def per_plan(make: Callable[[PlanState, *_Key], _Value]) -> Callable[[PlanState, *_Key], _Value]:
-    """Like functools.cache, but the results live in the state. All jobs then share one mask, or one capacity."""
-
-    @wraps(make)
-    def cached(state: PlanState, *key: *_Key) -> _Value:
-        value: _Value | None = state.memo.get((make, key))
-        if value is None:
-            value = state.memo[make, key] = make(state, *key)
-        return value
-
-    return cached
+per_plan = memoized
+"""For a function of the state. All jobs then share one mask, or one capacity."""
