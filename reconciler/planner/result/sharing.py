@@ -94,7 +94,7 @@ def _refuse_keeping_loans(state: PlanState) -> None:
         if not (job and before) or all(can_give_back(job, group) for group in job.groups.values()):
             continue
         loose = {name for name, group in before.groups.items() if can_give_back(before, group)}
-        for group in by_group(one for one in job_state.replicas if one.alloc and one.group.name in loose):
+        for group in by_group(one for one in job_state.unfolded if one.alloc and one.group.name in loose):
             for capacity, _, _ in group.requests:
                 if isinstance(capacity, FirmQuota) and capacity.free[0] < 0:
                     raise ReconcilerError(
