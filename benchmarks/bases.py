@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.process import COST_HEADINGS, RECONCILER, Cost, measure
+from benchmarks.process import COST_HEADINGS, RECONCILER, cost_of, least_in_turns, measure
 from benchmarks.section import Options, Row, verdict
 
 _SETTINGS = "name: bases\nprovider: {type: sim, nodes: []}\nvariables: {env: {default: production}}\n"
@@ -45,11 +45,8 @@ def bases(options: Options) -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         folders = Path(scratch, "plain"), Path(scratch, "shared")
         _write(*folders, count)
-        # In turns, so that both meet the same load on the machine.
-        runs = [
-            [measure([*RECONCILER, "-C", str(one), "validate"], 1)[0] for one in folders] for _ in range(options.runs)
-        ]
-        plain, shared = (Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*runs, strict=True))
+        validations = (partial(cost_of, [*RECONCILER, "-C", str(one), "validate"]) for one in folders)
+        plain, shared = least_in_turns(options.runs, *validations)
         digests = {measure([sys.executable, "-c", _DIGEST, str(one)], 1)[1] for one in folders}
     assert len(digests) == 1, "the two workspaces have different jobs"
     ratio = shared.cpu_seconds / plain.cpu_seconds

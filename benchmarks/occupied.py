@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.fleets import plain
-from benchmarks.process import RECONCILER, measure
+from benchmarks.process import RECONCILER, Cost, least_in_turns, measure
 from benchmarks.section import Options, Row, verdict
 from benchmarks.workload import Workload, job, node
 from reconciler.cluster.resources import Resources
@@ -31,13 +31,13 @@ class _Command(NamedTuple):
     arguments: tuple[str, ...] = ("plan",)
     environment: Mapping[str, str] = {}
 
-    def seconds(self) -> float:
+    def cost(self) -> Cost:
         """On a copy, so that an apply has the same work each time."""
         with TemporaryDirectory() as scratch:
             shutil.copytree(self.folder, scratch, dirs_exist_ok=True)
             cost, output = measure([*RECONCILER, "-C", scratch, *self.arguments], 1, self.environment)
         assert self.expected in output, f"{self.arguments} did not print {self.expected!r}, but {output[-2000:]}"
-        return cost.cpu_seconds
+        return cost
 
 
 class _Comparison(NamedTuple):
@@ -56,8 +56,8 @@ def occupied(options: Options) -> Iterator[Row]:
     for case in CASES:
         with TemporaryDirectory() as scratch:
             for one in case(Path(scratch), options):
-                turns = [(one.command.seconds(), one.other.seconds()) for _ in range(options.runs)]
-                ours, theirs = map(min, zip(*turns, strict=True))
+                costs = least_in_turns(options.runs, one.command.cost, one.other.cost)
+                ours, theirs = (cost.cpu_seconds for cost in costs)
                 ratio = f"{ours / theirs:.2f}×", f"{one.target:g}×", verdict(ours / theirs <= one.target)
                 yield one.work, f"{ours:.2f} s", one.baseline, f"{theirs:.2f} s", *ratio
 

@@ -4,13 +4,14 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks.native_nomad import CONNECTIONS, NomadServer, native_job, nomad_server
-from benchmarks.process import RECONCILER, Cost, measure
+from benchmarks.process import RECONCILER, Cost, cost_of, least_in_turns, measure
 from benchmarks.rigs import nomad_obstacle
 from benchmarks.section import Options, Row, verdict
 from benchmarks.workload import job
@@ -72,14 +73,12 @@ def nomad(options: Options) -> Iterator[Row]:
 
 
 def _drift_and_bare_read(server: NomadServer, folder: Path, runs: int) -> tuple[Cost, Cost]:
-    """The least that each has cost. They take turns, so that both meet the same load on the machine."""
+    """The bare read counts with gzip or without, whichever is quicker."""
     (urls := folder / "urls.json").write_text(json.dumps(_read_by_drift(folder)))
     reader = [sys.executable, "-c", _BARE_READ, server.address, str(urls)]
-    drifts, reads = [], list[Cost]()
-    for _ in range(runs):
-        drifts.append(measure([*RECONCILER, "-C", str(folder), "drift"], 1)[0])
-        reads += (measure([*reader, encoding], 1)[0] for encoding in ("identity", "gzip"))
-    return Cost(*map(min, zip(*drifts, strict=True))), Cost(*map(min, zip(*reads, strict=True)))
+    commands = [*RECONCILER, "-C", str(folder), "drift"], [*reader, "identity"], [*reader, "gzip"]
+    drift, *reads = least_in_turns(runs, *(partial(cost_of, command) for command in commands))
+    return drift, Cost(*map(min, *reads))
 
 
 def _compared(seconds: float, other: str, other_seconds: float, target: float) -> Row:

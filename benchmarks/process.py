@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,16 @@ def measure(command: Sequence[str], runs: int, environment: Mapping[str, str] | 
             costs.append([*map(float, report.read_text().split())])
         output = printed.read_text()
     return Cost(*map(statistics.median, zip(*costs, strict=True))), output
+
+
+def cost_of(command: Sequence[str]) -> Cost:
+    return measure(command, 1)[0]
+
+
+def least_in_turns(runs: int, *works: Callable[[], Cost]) -> list[Cost]:
+    """The least that each work has cost. They take turns, so that all meet the same load on the machine."""
+    turns = [[work() for work in works] for _ in range(runs)]
+    return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*turns, strict=True)]
 
 
 def measure_plan(folder: Path, runs: int) -> tuple[Cost, dict[str, int]]:

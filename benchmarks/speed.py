@@ -7,7 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.fleets import FLEETS, with_winners
-from benchmarks.process import COST_HEADINGS, RECONCILER, Cost, measure, measure_apply, measure_plan
+from benchmarks.process import (
+    COST_HEADINGS,
+    RECONCILER,
+    Cost,
+    cost_of,
+    least_in_turns,
+    measure,
+    measure_apply,
+    measure_plan,
+)
 from benchmarks.section import Options, Row, verdict
 from benchmarks.workload import Workload, job, node
 from reconciler.cluster.resources import Resources
@@ -28,9 +37,7 @@ def trace(options: Options) -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         options.trace.workload().write(folder := Path(scratch))
         load = [sys.executable, "-c", _BARE_LOAD, scratch]
-        # In turns, or a machine that is slow for a moment would skew the ratio.
-        turns = [(measure(load, 1)[0], measure_plan(folder, 1)[0]) for _ in range(options.runs)]
-        bare, cost = map(min, zip(*turns, strict=True))
+        bare, cost = least_in_turns(options.runs, lambda: cost_of(load), lambda: measure_plan(folder, 1)[0])
         yield "bare load", *bare.cells, "", ""
         ratio = cost.wall_seconds / bare.wall_seconds
         yield "plan", *cost.cells, "3× the bare load", f"{verdict(ratio <= 3)}: {ratio:.1f}×"
