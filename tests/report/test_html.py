@@ -142,13 +142,15 @@ def test_nodes_in_trouble_are_marked_and_come_first(reviewer, troubled):
     page.check("#only-changed")
     assert [(name, row["marks"]) for name, row in reviewer.rows().items()] == [
         ("z-db-1", ["stuck: default/db", "as if drained"]),
-        ("z-db-2", ["no room for default/agent", "overbooked by cpu 200"]),
+        ("z-db-2", ["overbooked by cpu 200", "no room for default/agent"]),
         ("x-new", ["move default/web from x-old"]),
         ("x-old", ["move default/web to x-new", "as if drained"]),
         ("tiny", ["place default/api", "place default/report", "release default/api"]),
     ]
     reviewer.find("z-db-2")
     assert reviewer.jobs() == ["agent"]
+    reviewer.find("overbooked")
+    assert (list(reviewer.rows("pools")), reviewer.nodes()) == (["db"], ["z-db-2"])
 
 
 def test_the_bars_are_true(reviewer, troubled):
@@ -183,6 +185,8 @@ def test_canaries_named_resources_and_quotas(reviewer, tmp_path):
     assert "Published policy: namespaces.a.quota.cpu: not set → 200" in reviewer.texts(".notice")
     assert "1 field changed, 1 to place, 1 as a canary, must be promoted" in reviewer.texts("summary small")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    reviewer.find("promoted")  # which only the heading says
+    assert reviewer.jobs() == ["web"]
 
 
 def test_on_a_phone(reviewer, crowded):

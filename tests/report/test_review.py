@@ -1,4 +1,4 @@
-"""What a reviewer must see, in every format. How the page draws it is tested in page/."""
+"""What a reviewer must see, in every format. How the page draws it is tested in test_html.py."""
 
 import json
 import re
@@ -64,6 +64,24 @@ def test_a_new_job_shows_what_it_runs(project):
     assert "definition" not in project.expect(0, "plan", "--format", "json").json["jobs"][0]
 
 
+def test_a_changed_size_has_its_unit(project):
+    web = job("web")
+    project.declare(web)
+    project.apply()
+    web["groups"]["main"]["disk"] = "1Gi"
+    web["groups"]["main"]["tasks"]["app"] |= {"resources": {"memory": 2048}, "config": {"disk": 2048}}
+    project.declare(web)
+    project.configure(namespaces={"default": {"quota": {"memory": "8Gi"}}}, scheduling={"publish": True})
+
+    shown = views(project)
+
+    for view in ("text", "markdown", "html"):
+        text = shown[view].replace('\\"', '"')
+        assert 'memory: "64Mi" -> "2Gi"' in text and 'main.disk: "1Gi"' in text and "config.disk: 2048" in text
+        assert re.search(r"quota\.memory.{1,20}8Gi", text)
+    assert {"path": "groups.main.disk", "old": None, "new": 1024} in json.loads(shown["json"])["jobs"][0]["diff"]
+
+
 def test_a_definition_holds_no_secret(project, tmp_path):
     project.configure(variables={"code": {"sensitive": True}, "api_token": {}})
     web = job("web", env={"A": "${var.code}", "COPY": "is hunter2-var", "DB_PASSWORD": "hunter2-name", "B": "seen"})
@@ -105,6 +123,19 @@ def test_risk_comes_first(project):
     assert re.findall(r"<summary><code>.*?default/(\S+)", shown["markdown"]) == order
     assert re.findall("#### (.*)", shown["markdown"])[:5] == ["Outages", "Evictions", "Deletions", "Blocked", "Jobs"]
     assert [one["name"].removeprefix("default/") for one in page_data(shown["html"])["jobs"]] == order
+
+
+def test_a_held_job_is_listed_after_the_one_that_holds_it_up(project):
+    project.declare(job("api", after=["db"]), job("db", 600, count=2))
+
+    shown = views(project)
+
+    assert re.findall(r"^\| `default/(\w+)` \| (.*?) \|", shown["markdown"], re.MULTILINE) == [
+        ("db", "1 of 2"),
+        ("api", "held"),
+    ]
+    notices = [text.partition(":")[0] for _, text in page_data(shown["html"])["notices"]]
+    assert notices == ["default/db (1 of 2)", "default/api (held)"]
 
 
 @pytest.mark.parametrize("gang", [False, True])

@@ -1,21 +1,32 @@
 """A field's change as lines. Only what stays the same is left out."""
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
 from typing import Any
 
 from reconciler.plan.model import FieldChange
 from reconciler.report.lines import Line
+from reconciler.spec.units import format_memory
 
 _LONGEST_UNCUT = 200
 _CHARACTERS_AROUND = 40
 _LINES_AROUND = 2
 _MOST_PAIRS = 20_000**2
+_SIZE = re.compile(
+    r"groups\.[^.]+\.(disk|tasks\.[^.]+\.resources\.memory(_max)?)|namespaces\.[^.]+\.(quota|borrow)\.memory"
+)
+
+
+def sides_of(change: FieldChange) -> list[Any]:
+    """The old value and the new. A size has its unit, as in a file."""
+    is_size = _SIZE.fullmatch(change.path)
+    return [format_memory(side) if is_size and isinstance(side, int) else side for side in (change.old, change.new)]
 
 
 def field_lines(change: FieldChange) -> list[Line]:
-    path, old, new = change.path, change.old, change.new
+    path, (old, new) = change.path, sides_of(change)
     if old is None:
         heading, value = Line(f"    + {path}:", "add"), _json(new)
     elif new is None:

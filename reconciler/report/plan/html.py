@@ -14,6 +14,7 @@ from reconciler.cluster.shares import Share
 from reconciler.plan.model import Action, JobPlan, Plan
 from reconciler.plan.usage import excess_of, pool_use, resources_of
 from reconciler.report.lines import Line, one_line
+from reconciler.report.plan.fields import sides_of
 from reconciler.report.plan.node_rows import node_rows
 from reconciler.report.plan.outages import outages_of
 from reconciler.report.plan.premise import premise_text
@@ -68,7 +69,7 @@ def _notices(plan: Plan) -> Iterator[tuple[str, str]]:
         if (excess := excess_of(node, node.after)) != NOTHING:
             yield "Overbooked", f"{node.name} holds more than it has, by {excess}."
     for change in plan.policy_diff:
-        old, new = ("not set" if side is None else side for side in (change.old, change.new))
+        old, new = ("not set" if side is None else side for side in sides_of(change))
         yield "Published policy", f"{change.path}: {old} → {new}"
     yield from (("Warning", text) for text in warnings_of(plan))
     if plan.premise:
@@ -76,10 +77,11 @@ def _notices(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def _job(job: JobPlan, lines: list[Line], actions: list[Action]) -> dict[str, Any]:
+    risk = risk_of(job, actions)
     return {
         "name": one_line(job.job),
-        "facts": one_line(", ".join(job_facts(job, actions))),
-        "risk": risk_of(job, actions),
+        "facts": one_line(", ".join(fact for fact in job_facts(job, actions) if fact != risk)),
+        "risk": risk,
         "nodes": sorted(map(one_line, {*(action.node for action in actions), *job.stuck_on, *job.misses})),
         "lines": [(one_line(line.text), line.tone) for line in lines],
     }

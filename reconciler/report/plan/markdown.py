@@ -9,6 +9,7 @@ from reconciler.plan.model import Action, JobPlan, Plan
 from reconciler.plan.usage import Load, pool_use, resources_of
 from reconciler.report.lines import Line, one_line
 from reconciler.report.markdown import MOST_BYTES, cell, code, fenced, fitting, is_too_long, size
+from reconciler.report.plan.fields import sides_of
 from reconciler.report.plan.outages import outages_of
 from reconciler.report.plan.premise import premise_text
 from reconciler.report.plan.risks import blocked_jobs, blocked_share, deletions_of, evictions_of, why_blocked
@@ -93,7 +94,7 @@ def _evictions(plan: Plan) -> _List:
 
 
 def _policy(plan: Plan) -> _List:
-    changes = ((one.path, one.old, one.new) for one in plan.policy_diff)
+    changes = ((one.path, *sides_of(one)) for one in plan.policy_diff)
     rows = [tuple("" if value is None else cell(str(value)) for value in change) for change in changes]
     return _table("The published policy", ("setting", "before", "after"), rows)
 

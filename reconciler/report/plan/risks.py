@@ -70,11 +70,13 @@ def deletions_of(plan: Plan) -> dict[str, int]:
 
 
 def blocked_jobs(plan: Plan) -> list[JobPlan]:
-    return sorted((job for job in plan.jobs if job.outcome != "full"), key=lambda job: -job.exit_code)
+    """The worst first. A job that is held only follows from another's trouble, and so comes last."""
+    blocked = (job for job in plan.jobs if job.outcome != "full")
+    return sorted(blocked, key=lambda job: (bool(job.held_for), -job.exit_code))
 
 
 def blocked_share(job: JobPlan) -> str:
-    state = f"{job.blocked:,} of {job.desired:,}" if job.blocked else "held" if job.held_for else "no node matches"
+    state = "held" if job.held_for else f"{job.blocked:,} of {job.desired:,}" if job.blocked else "no node matches"
     return state + ", allowed to wait" * bool(job.spec and job.spec.allow_waiting)
 
 

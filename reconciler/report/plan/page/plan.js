@@ -14,8 +14,8 @@ const MOST_OPEN_JOBS = 10;
 const KINDS = {
   evict: ["evict", "evict"],
   stuck: ["stuck:", "alert"],
-  missed: ["no room for", "alert"],
   overbooked: ["overbooked by", "alert"],
+  missed: ["no room for", "alert"],
   stop: ["stop", "remove"],
   move: ["move", "change"],
   replace: ["replace", "change"],
@@ -49,11 +49,11 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// An element whose text is not broken within a name.
+// An element whose text is not broken within a name or an arrow.
 function phrase(tag, className, text) {
   const made = element(tag, className);
   for (const piece of text.split(/(\s+)/)) {
-    made.append(piece.length <= 64 && /.[-/]./.test(piece) ? element("span", "word", piece) : piece);
+    made.append(piece.length <= 64 && /.[-/].|->/.test(piece) ? element("span", "word", piece) : piece);
   }
   made.normalize();
   return made;
@@ -303,7 +303,9 @@ plan.nodes.sort((a, b) => a.rank - b.rank || byName(a.name, b.name));
 const sections = [
   section("jobs", plan.jobs, {
     names: (job) => [job.name, shortName(job.name)],
-    texts: (job) => [job.risk, ...job.lines.map(([text]) => text), ...job.nodes.flatMap((node) => [node, poolOf.get(node)])],
+    texts: ({ risk, facts, lines, nodes }) => {
+      return [risk, facts, ...lines.map(([text]) => text), ...nodes.flatMap((node) => [node, poolOf.get(node)])];
+    },
     nodesOf: (job) => job.nodes,
     draw: (job, count) => jobRow(job, count <= MOST_OPEN_JOBS || Boolean(job.risk) || isNamed(job)),
   }),
@@ -314,7 +316,7 @@ const sections = [
   }),
   section("pools", [...pools.values()], {
     names: (pool) => [pool.name],
-    texts: (pool) => [pool.name, ...pool.nodes.map((node) => node.name)],
+    texts: (pool) => [pool.name, ...pool.nodes.flatMap((node) => [node.name, sum(node.excess) ? "overbooked" : ""])],
     nodesOf: (pool) => pool.nodes.map((node) => node.name),
     draw: poolRow,
   }),
