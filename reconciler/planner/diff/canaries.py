@@ -114,12 +114,16 @@ class ManualCanaries:
             for one in running[1:]:
                 leave_alone(state, one, self._group.job)
             return replica
+        match_replica(state, replica := Replica(job_state, self.group_as_it_was(running), index), found, {})
+        return replica
+
+    def group_as_it_was(self, running: list[Instance]) -> GroupInfo:
+        """For the replica that these serve. It has the priority that the job has now."""
         spec = next((self._spec_of(one) for one in running if one in self._old), None) or self._stable
         if id(spec) not in self._groups:
             ranked = spec.model_copy(update={"priority": self._group.job.priority})
-            self._groups[id(spec)] = group_info(state, ranked, self._group.name, job_state.gang)
-        match_replica(state, replica := Replica(job_state, self._groups[id(spec)], index), found, {})
-        return replica
+            self._groups[id(spec)] = group_info(self._state, ranked, self._group.name, self._job_state.gang)
+        return self._groups[id(spec)]
 
 
 def note_automatic_canaries(job_state: JobState) -> None:
