@@ -11,7 +11,8 @@ from reconciler.loader.source import SourceFile
 from reconciler.spec.base import FieldPath, Unquoted, typed
 from reconciler.spec.job import Job
 from reconciler.spec.masked_job import BY_NAME, FREE_TEXT
-from reconciler.text.secret_shapes import REFERENCE_TO_SECRET, is_mere_setting, looks_secret, with_secrets_replaced
+from reconciler.text.secret_names import REFERENCE_TO_SECRET, is_mere_setting, looks_secret
+from reconciler.text.secret_shapes import with_secrets_replaced
 
 _FILE_PATH = re.compile(r"(?:\.?/[a-z_.-]+|local|secrets)/[a-z0-9_./-]*")
 _SETTING = re.compile(r"^([ \t]*(?:export )?[\w.-]+ ?[=:] ?)((?:(?!\{\{|\}\}|\$\{var\.)[^\n])+)$", re.MULTILINE)

@@ -13,7 +13,8 @@ from reconciler.loader.overrides import Overrides
 from reconciler.spec.base import FieldPath, Unquoted, leaves, typed, with_leaves
 from reconciler.spec.inputs import Earlier
 from reconciler.spec.placeholders import ENDS, Values, placeholder, revealed_text, variable_of
-from reconciler.text.secret_shapes import is_mere_setting, looks_secret, with_secrets_replaced
+from reconciler.text.secret_names import is_mere_setting, looks_secret
+from reconciler.text.secret_shapes import with_secrets_replaced
 from reconciler.text.wording import suggest
 
 ENVIRONMENT_PREFIX = "RECONCILER_VAR_"

@@ -10,7 +10,7 @@ from reconciler.spec.job import Job
 from reconciler.spec.masked_job import masked_job
 from reconciler.spec.placeholders import Values
 from reconciler.text.masking import MASK, masked, redacted, secret_values
-from reconciler.text.secret_shapes import is_mere_setting
+from reconciler.text.secret_names import is_mere_setting
 
 _LONGEST = 120
 _BEFORE_DIFFERENCE = 30

@@ -5,7 +5,7 @@ from typing import Any
 
 from reconciler.spec.base import FieldPath, with_leaves
 from reconciler.text.masking import MASK, masked, without
-from reconciler.text.secret_shapes import looks_secret
+from reconciler.text.secret_names import looks_secret
 
 # Users name the keys within these fields. Elsewhere a name such as `token-service` says nothing about its values.
 FREE_FORM = frozenset({"artifacts", "config", "env", "meta", "native"})

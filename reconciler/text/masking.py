@@ -8,15 +8,10 @@ from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from reconciler.text.secret_shapes import (
-    SECRET_WORD,
-    Span,
-    follows_secret_flag,
-    is_secret_entry,
-    spans_in_command,
-    with_parts_masked,
-    with_secrets_replaced,
-)
+from reconciler.text.secret_forms import spans_to_mask
+from reconciler.text.secret_names import SECRET_WORD
+from reconciler.text.secret_shapes import follows_secret_flag, is_secret_entry, spans_in_command, with_secrets_replaced
+from reconciler.text.spans import Span, merged, spliced
 
 MASK = "(sensitive)"
 # What a snapshot holds in the place of a value.
@@ -55,7 +50,7 @@ def _masked_text(text: str, spans: tuple[Span, ...]) -> str:
     if text.isalnum() and not spans:  # every telling form has a sign or a space
         return text
     stand_ins = (found.span() for pattern in (SEAL, PLACEHOLDER) for found in pattern.finditer(text))
-    return with_parts_masked(text, MASK, (*spans, *stand_ins))
+    return spliced(text, dict.fromkeys(merged([*spans_to_mask(text), *spans, *stand_ins]), MASK))
 
 
 def secret_values(data: Any, *, is_secret: bool = False) -> list[str]:

@@ -10,7 +10,7 @@ import pytest
 from e2e.harness import LocalProject, eventually
 from reconciler.errors import ProviderError
 from reconciler.text.masking import MASK, masked, without
-from reconciler.text.secret_shapes import looks_secret
+from reconciler.text.secret_names import looks_secret
 from reconciler_sim import SimProvider
 from support import job, task
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from reconciler.loader.limits import MAX_PARAMETER_DEPTH, Expansion
 from reconciler.spec.base import FieldPath, leaves, with_leaves
-from reconciler.text.secret_shapes import REFERENCE_TO_SECRET, is_harmless, is_lookup_key, looks_secret
+from reconciler.text.secret_names import REFERENCE_TO_SECRET, is_harmless, is_lookup_key, looks_secret
 from reconciler.text.wording import suggest
 
 PARAMETER = re.compile(r"(\$?)\$\{param\.([^}]{0,256})\}")
