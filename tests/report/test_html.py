@@ -297,6 +297,15 @@ def test_by_keyboard_alone(reviewer, crowded):
     assert focus.text_content() == "hide 2 more" and focus.evaluate(CLEAR_OF_THE_TOOLBAR)
 
 
+def test_the_toolbar_covers_no_part_of_what_the_keyboard_reaches(reviewer, crowded):
+    page = reviewer.open(crowded, PHONE)
+    earlier, later = page.locator("summary").all()[12:14]
+    later.focus()
+    earlier.evaluate("one => { one.scrollIntoView(); scrollBy(0, 10); }")
+    page.keyboard.press("Shift+Tab")
+    assert earlier.evaluate("one => one === document.activeElement") and earlier.evaluate(CLEAR_OF_THE_TOOLBAR)
+
+
 def test_five_thousand_nodes_are_drawn_a_page_at_a_time(reviewer):
     nodes = [NodeUse(name=f"n-{at}", capacity=Resources(1000, 1024), after=SIZE) for at in range(5000)]
     actions = [action("place", f"default/job-{at % 500}", f"n-{at}", at) for at in range(5000)]

@@ -347,6 +347,10 @@ function remember() {
 filter.oninput = () => (redraw() ?? document.getElementById("jobs")).scrollIntoView();
 onlyChanged.oninput = sections.at(-1); // the other sections keep what was folded or unfolded
 oninput = onhashchange = remember;
+// Firefox does not scroll to what has the focus if a part of it shows below the toolbar.
+document.querySelector("main").addEventListener("focusin", ({ target }) => {
+  if (target.matches(":focus-visible:not(section)")) target.scrollIntoView({ block: "nearest" });
+});
 document.body.style.setProperty("--cell", plan.resources.length > 2 ? "30%" : "45%");
 new ResizeObserver(() => {
   document.documentElement.style.setProperty("--toolbar", `${topBar.offsetHeight}px`);
