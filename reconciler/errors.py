@@ -6,6 +6,8 @@ from enum import IntEnum
 
 from reconciler.text.wording import counted, plural, some_of
 
+_LONGEST_MESSAGE = 1000
+
 
 class ExitCode(IntEnum):
     """What a command exits with."""
@@ -51,13 +53,21 @@ class WorkspaceError(ReconcilerError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         reached: dict[Problem, list[str]] = {}
         for problem in sorted(set(problems)):  # a mistake in a base is one mistake, however many jobs it reaches
-            reached.setdefault(replace(problem, job=""), []).extend(filter(None, [problem.job]))
+            shown = replace(problem, message=_shortened(problem.message), job="")
+            reached.setdefault(shown, []).extend(filter(None, [problem.job]))
         self.problems = [
             replace(one, message=f"{one.message} (in the {plural('job', len(jobs))} {some_of(jobs)})") if jobs else one
             for one, jobs in reached.items()
         ]
         heading = f"the workspace has {counted(len(self.problems), 'mistake')}"
         super().__init__("\n".join([heading, *map(str, self.problems)]))
+
+
+def _shortened(message: str) -> str:
+    """Only once its secrets are masked, as half of one is not recognised."""
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    return f"{message[: _LONGEST_MESSAGE // 4]}…{message[-_LONGEST_MESSAGE // 2 :]}"
 
 
 class ProviderError(ReconcilerError):

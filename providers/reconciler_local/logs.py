@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,25 +76,41 @@ class LogWriter:
 
     def __init__(self, log: Path, secrets: Iterable[str], tail: Path | None = None, start: Path | None = None) -> None:
         self._log, self._tail, self._start, self._held = log, tail, start, b""
-        values = {os.fsencode(value) for value in secrets if len(value) >= _SHORTEST_SECRET}
-        self._secrets = sorted(values, key=len, reverse=True)
+        self._secrets = {os.fsencode(value) for value in secrets if len(value) >= _SHORTEST_SECRET}
+        self._masked = 0
+        """How much of what is held back is covered by a mask that has been written."""
 
     def write(self, output: bytes) -> None:
         """No output means that it has ended."""
         text = self._held + output
-        for secret in self._secrets:
-            text = text.replace(secret, b"(sensitive)")
         cut = self._start_of_a_secret(text) if output else len(text)
-        self._held = text[cut:]
-        append(self._log, text[:cut], FILE_SIZE)
+        shown, done = bytearray(), self._masked
+        for start, end in sorted(self._places(text, before=cut)):
+            if start >= done:  # secrets that overlap share a mask
+                shown += text[done:start] + b"(sensitive)"
+            done = max(done, end)
+        self._held, self._masked = text[cut:], max(0, done - cut)
+        self._append(bytes(shown + text[done:cut]))
+
+    def _append(self, text: bytes) -> None:
+        append(self._log, text, FILE_SIZE)
         if self._tail:
-            append(self._tail, text[:cut], TAIL_SIZE)
+            append(self._tail, text, TAIL_SIZE)
         if self._start:
-            append(self._start, text[:cut], START_SIZE)
+            append(self._start, text, START_SIZE)
+
+    def _places(self, text: bytes, before: int) -> Iterator[tuple[int, int]]:
+        for secret in self._secrets:
+            at = -1
+            while 0 <= (at := text.find(secret, at + 1)) < before:
+                yield at, at + len(secret)
 
     def _start_of_a_secret(self, text: bytes) -> int:
+        """Where the text ends in one that is not yet whole."""
         starts = range(max(0, len(text) - max(map(len, self._secrets), default=0)), len(text))
-        return next((at for at in starts if any(one.startswith(text[at:]) for one in self._secrets)), len(text))
+        ends = ((at, text[at:]) for at in starts)
+        begun = (at for at, end in ends if any(one != end and one.startswith(end) for one in self._secrets))
+        return next(begun, len(text))
 
 
 def append(log: Path, output: bytes, size: int) -> None:

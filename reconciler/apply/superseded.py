@@ -63,7 +63,7 @@ def _kept(
 def _without_secrets(old: Job, job: Job, values: Values) -> Job | None:
     """None if it has what may be an earlier value, in the clear, where the job now has a secret."""
     if not (secret := _secret_paths(job)):
-        return _bare(old)
+        return _bare(with_secret_params_of(job, old))
     old = _bare(cleaned(old, job, values))
     written = old.written()
     # A record of an earlier release has the values of variables in the clear, and perhaps in other places.

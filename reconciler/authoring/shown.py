@@ -15,7 +15,7 @@ def shown_job(files: WorkspaceFiles, job: Job) -> dict[str, Any]:
     data, _ = files.references.fill_job(files.document_of(job), OUR_VARIABLES)
     hidden = files.variables.sensitive
     shown = with_leaves(
-        masked_job(typed(data), job.secret_params),
+        masked_job(typed(data), {*job.secret_params, *hidden}),
         lambda path, text: without(text, hidden) if isinstance(text, str) else text,
     )
     first = [key for key in Job.model_fields if key in shown and key != "groups"]

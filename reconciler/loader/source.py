@@ -14,10 +14,8 @@ from reconciler.errors import Problem
 from reconciler.frozen import frozen
 from reconciler.loader.limits import MAX_FILE_BYTES, Expansion
 from reconciler.loader.yaml_reader import UNMARKED_UTF16, Parser, read_yaml
-from reconciler.spec.base import FieldPath, with_leaves
+from reconciler.spec.base import FieldPath, leaves, with_leaves
 from reconciler.text.masking import masked, secret_values, without
-
-_LONGEST_MESSAGE = 1000
 
 Position = tuple[str, int, int]
 """A file's label, a line and a column."""
@@ -87,8 +85,6 @@ class Document:
         """Point at the value at `path`, or at its key. A missing field is charged to the key of its parent."""
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{masked(step)}" for step in path).removeprefix(".")
         message = without(message, _secrets_at(self.data, path))
-        if len(message) > _LONGEST_MESSAGE:
-            message = f"{message[: _LONGEST_MESSAGE // 4]}…{message[-_LONGEST_MESSAGE // 2 :]}"
         return Problem(*self.position_of(path, at_key=at_key), field, message)
 
     def position_of(self, path: FieldPath, *, at_key: bool = False) -> Position:
@@ -116,7 +112,9 @@ def _secrets_at(data: Any, path: FieldPath) -> list[str]:
         data = reduce(getitem, path, data)
     except (LookupError, TypeError):
         data = None
-    return secret_values([{field: data}, field])
+    # A text with a secret part goes whole, as that part may be only the start of a value that is masked later.
+    texts = (text for _, text in leaves(data) if isinstance(text, str) and secret_values(text))
+    return [*secret_values([{field: data}, field]), *texts]
 
 
 def _child(node: yaml.Node, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:

@@ -9,7 +9,7 @@ from reconciler.spec.base import leaves
 from reconciler.spec.job import Job
 from reconciler.spec.masked_job import masked_job
 from reconciler.spec.placeholders import Values
-from reconciler.text.masking import MASK, masked, redacted, secret_values
+from reconciler.text.masking import MASK, masked, secret_values, with_concealed, without
 from reconciler.text.secret_names import is_mere_setting
 
 _LONGEST = 120
@@ -38,15 +38,15 @@ def described(edits: Sequence[Edit], applied: Job, values: Values) -> list[str]:
     So if the job has any, an old text is shown only if the files show it too. A new one is hidden if it may be a secret
     that has been moved, or the copy of a sensitive value that is not known here.
     """
-    found = [leaf for edit in edits for leaf in _leaves_of(edit)]
-    if not found:
+    if not edits:
         return []
     written = applied.written(exclude={"version_aliases", "secret_params"})
     shown = dict(leaves(masked_job(written, applied.secret_params)))
     public = {str(value) for path, value in leaves(written) if shown.get(path) == value}
     has_secrets = any(shown.get(path) != value for path, value in leaves(written))
     known = [*values.values(), *(one for one in secret_values(written) if not is_mere_setting(one))]
-    known += applied.secret_params
+    known = with_concealed([*known, *applied.secret_params])
+    found = [leaf for edit in edits for leaf in _leaves_of(edit, known)]
     has_secret_numbers = any(one[-2] == "~" for one in applied.placeholders)
 
     def is_public(value: Any) -> bool:
@@ -64,7 +64,7 @@ def described(edits: Sequence[Edit], applied: Job, values: Values) -> list[str]:
     return lines
 
 
-def _leaves_of(edit: Edit) -> Iterator[_Leaf]:
+def _leaves_of(edit: Edit, known: Sequence[str]) -> Iterator[_Leaf]:
     def walk(path: str, old: _Value, new: _Value) -> Iterator[_Leaf]:
         if old.value == new.value and edit.is_old_known:
             return
@@ -75,7 +75,7 @@ def _leaves_of(edit: Edit) -> Iterator[_Leaf]:
         for key in olds | news:
             yield from walk(path + key, *(side.get(key, _Value(None, None)) for side in (olds, news)))
 
-    old, new = (_Value(value, masked({edit.name: value})[edit.name]) for value in (edit.old, edit.new))
+    old, new = (_Value(value, masked({edit.name: value}, known)[edit.name]) for value in (edit.old, edit.new))
     path = ".".join(filter(None, (edit.within, edit.name)))
     # Without the old value, there is no telling which of its parts was edited.
     return walk(path, old, new) if edit.is_old_known else iter([_Leaf(path, old, new, is_old_known=False)])
@@ -94,7 +94,7 @@ def _fields(side: _Value) -> dict[str, _Value] | None:
 def _text(shown: Any, secrets: Sequence[str]) -> str:
     if shown is None:
         return "(not set)"
-    return MASK if shown == MASK else redacted(json.dumps(shown, ensure_ascii=False), secrets)
+    return MASK if shown == MASK else without(json.dumps(shown, ensure_ascii=False), secrets)
 
 
 def _shortened(old: str, new: str) -> Iterator[str]:

@@ -74,8 +74,10 @@ def with_clean_records(snapshot: Snapshot, desired: Desired) -> Snapshot:
 def cleaned(job: Job, declared: Job | None, values: Values) -> Job:
     if job == declared:
         return job
-    job = _with_placeholders(job, declared, values) if values else job
-    return with_secret_params_of(declared, job) if declared else with_secret_params(job, job.secret_params)
+    clean = _with_placeholders(job, declared, values) if values else job
+    if declared:
+        return with_secret_params_of(declared, clean, as_read=job)
+    return with_secret_params(clean, clean.secret_params)
 
 
 def _with_placeholders(job: Job, declared: Job | None, values: Values) -> Job:

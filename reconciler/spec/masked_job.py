@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from reconciler.spec.base import FieldPath, with_leaves
-from reconciler.text.masking import MASK, masked, without
+from reconciler.spec.base import FieldPath
+from reconciler.text.masking import MASK, masked
 from reconciler.text.secret_names import looks_secret
 
 # Users name the keys within these fields. Elsewhere a name such as `token-service` says nothing about its values.
@@ -25,37 +25,23 @@ def field_among(fields: Collection[str], path: FieldPath) -> str | None:
     return None
 
 
-def masked_job(data: Any, secret_params: Collection[str] = ()) -> Any:
-    """A job's plain data, of the same shape down to each mask."""
-    return _masked(without_params(data, secret_params))
-
-
-def without_params(data: Any, secret_params: Collection[str]) -> Any:
-    """Only in free text. To hide a name or a size, which the plan shows anyway, would give the secret away."""
-
-    def hidden(path: FieldPath, value: Any) -> Any:
-        if path[-1] == "from_env" or not field_among(FREE_TEXT, path):
-            return value
-        return value if (text := without(str(value), secret_params)) == str(value) else text
-
-    return with_leaves(data, hidden) if secret_params else data
-
-
-def _masked(value: Any, field: str = "") -> Any:
-    if field == "env" and isinstance(value, dict):  # the name of a secret's variable is no secret
-        return masked(value) | {name: one for name, one in value.items() if isinstance(one, dict)}
+def masked_job(data: Any, secret_params: Collection[str] = (), field: str = "") -> Any:
+    """A job's plain data, or that of one field, of the same shape down to each mask."""
+    if field == "env" and isinstance(data, dict):  # the name of a secret's variable is no secret
+        return masked(data, secret_params) | {name: one for name, one in data.items() if isinstance(one, dict)}
     if field in FREE_FORM:
-        return masked(value)
-    if isinstance(value, dict):
+        return masked(data, secret_params)
+    if isinstance(data, dict):
         shown = {
-            key: item if isinstance(item, int) else _masked(item, "" if field in BY_NAME else key)
-            for key, item in value.items()
+            key: item if isinstance(item, int) else masked_job(item, secret_params, "" if field in BY_NAME else key)
+            for key, item in data.items()
         }
-        if field == "templates" and looks_secret(value["destination"].rpartition("/")[2]):
+        if field == "templates" and looks_secret(data["destination"].rpartition("/")[2]):
             return shown | {"data": MASK}
-        if field in ("affinities", "constraints") and looks_secret(value.get("attribute") or "") and value.get("value"):
+        if field in ("affinities", "constraints") and looks_secret(data.get("attribute") or "") and data.get("value"):
             return shown | {"value": MASK}
         return shown
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        return [_masked(item, field) for item in value]
-    return masked(value)
+    if isinstance(data, list) and all(isinstance(item, dict) for item in data):
+        return [masked_job(item, secret_params, field) for item in data]
+    # To hide a name or a size, which the plan shows anyway, would give the secret away.
+    return masked(data, secret_params if field in FREE_TEXT else ())

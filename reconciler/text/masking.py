@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -23,26 +23,29 @@ PLACEHOLDER = re.compile("\ufdd0(?P<name>[^\ufdd0\ufdd1]*):(?P<fingerprint>[0-9a
 _SECRET_VARIABLE = rf"(?i)(?:{SECRET_WORD})$"
 _SHORTEST_FRAGMENT = 8
 # To mask every 1 would garble a report, and give the value away.
-_SHORTEST_SECRET = 3
+SHORTEST_SECRET = 3
 
 # Like the environment itself, these belong to the process.
 _secret_variables: set[str] = set()
 _secret_texts: set[str] = set()
 
 
-def masked(data: Any, spans: Iterable[Span] = ()) -> Any:
-    """Plain data for showing: of the same shape, down to a mask for all that looks secret."""
+def masked(data: Any, known: Collection[str] = (), spans: Iterable[Span] = ()) -> Any:
+    """Plain data for showing: of the same shape, down to a mask for all that looks secret or is among `known`.
+
+    Both are sought in the text as it is, since a mask for the one could hide the other from the search.
+    """
     if isinstance(data, str):
-        return _masked_text(data, tuple(spans))
+        return _masked_text(data, (*spans, *known_spans(data, known)) if known else tuple(spans))
     if isinstance(data, Mapping):
-        return {key: MASK if is_secret_entry(data, key) else masked(item) for key, item in data.items()}
+        return {key: MASK if is_secret_entry(data, key) else masked(item, known) for key, item in data.items()}
     if isinstance(data, list | tuple):
         parts = spans_in_command(data)
         return [
-            MASK if follows_secret_flag(data, index) else masked(item, parts.get(index, ()))
+            MASK if follows_secret_flag(data, index) else masked(item, known, parts.get(index, ()))
             for index, item in enumerate(data)
         ]
-    return data
+    return MASK if known and known_spans(str(data), known) else data
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -77,12 +80,17 @@ def conceal_variables(names: Iterable[str]) -> None:
 
 def redacted(text: str, values: Iterable[str] = ()) -> str:
     """Text from outside, without `values`, all that is concealed, or the environment's tokens."""
+    return without(text, with_concealed(values))
+
+
+def with_concealed(values: Iterable[str]) -> list[str]:
+    """All that `redacted` looks for."""
     known = [
         value
         for name, value in os.environ.items()
         if name in _secret_variables or (len(value) >= _SHORTEST_FRAGMENT and _is_secret_variable(name))
     ]
-    return without(text, [value for value in (*values, *known, *_secret_texts) if len(value) >= _SHORTEST_SECRET])
+    return [value for value in (*values, *known, *_secret_texts) if len(value) >= SHORTEST_SECRET]
 
 
 @cache
@@ -91,13 +99,24 @@ def _is_secret_variable(name: str) -> bool:
 
 
 def without(text: str, values: Iterable[str]) -> str:
-    """Mask each value, also as JSON, Python or a URL would escape it. A short one counts only as a whole word."""
-    found = sorted({form for value in values for form in _spellings(value) if form in text}, key=len, reverse=True)
-    patterns = [
-        re.escape(one) if len(one) >= _SHORTEST_FRAGMENT else rf"(?:(?<!\w)|(?<=-p)){re.escape(one)}(?!\w)"
-        for one in found
-    ]
-    return re.sub("|".join([re.escape(MASK), *patterns]), MASK, text) if found else text
+    return spliced(text, dict.fromkeys(known_spans(text, values), MASK))
+
+
+def known_spans(text: str, values: Iterable[str]) -> list[Span]:
+    """Where the values stand, also as JSON, Python or a URL would escape them. Those that overlap count as one."""
+    forms = {form for value in values for form in _spellings(value) if form in text}
+    return merged((span for form in forms for span in _places(form, text)), touching=False)
+
+
+def _places(form: str, text: str) -> Iterator[Span]:
+    """A short form counts only as a whole word, and none counts within a mask."""
+    escaped, at = re.escape(form), 0
+    pattern = re.compile(escaped if len(form) >= _SHORTEST_FRAGMENT else rf"(?:(?<!\w)|(?<=-p)){escaped}(?!\w)")
+    while found := pattern.search(text, at):
+        start, end = found.span()
+        if MASK not in text[max(0, end - len(MASK)) : start + len(MASK)]:
+            yield start, end
+        at = start + 1
 
 
 def _spellings(value: str) -> set[str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 Span = tuple[int, int]
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap or touch as one."""
+def merged(spans: Iterable[Span], *, touching: bool = True) -> list[Span]:
+    """In order, with those that overlap as one."""
     found: list[Span] = []
     for start, end in sorted(spans):
-        if found and start <= found[-1][1]:
+        if found and start < found[-1][1] + touching:
             found[-1] = found[-1][0], max(end, found[-1][1])
         else:
             found.append((start, end))

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.plan.model import FieldChange
-from reconciler.spec.base import FieldPath, digest, leaves, with_leaves
+from reconciler.spec.base import FieldPath, digest, with_leaves
 from reconciler.spec.job import DERIVED, Job
 from reconciler.spec.masked_job import masked_job
 from reconciler.text.masking import MASK, PLACEHOLDER, secret_values, without
@@ -47,21 +47,10 @@ def field_changes(old: Job, new: Job, sensitive: Collection[str] = ()) -> tuple[
             # A default is not listed as added or removed with the group or task that holds it.
             written.update(name for name, _ in _leaves_at(path, side.written, side.written))
     pairs = ((name, before.get(name, _ABSENT), after.get(name, _ABSENT)) for name in sorted(written))
-    pairs = ((name, _beside_new_secret(was, now, old, new), now) for name, was, now in pairs)
     # Two paths can have one name, as a key may hold a dot.
     return tuple(
         _change(name, was, now, sensitive) for name, was, now in pairs if digest(was.value) != digest(now.value)
     )
-
-
-def _beside_new_secret(before: _Leaf, after: _Leaf, old: Job, new: Job) -> _Leaf:
-    """Where a secret parameter is new, the field may have held an earlier value that was not known to be one."""
-
-    def count(leaf: _Leaf, secrets: Collection[str]) -> int:
-        return sum(any(one in str(text) for _, text in leaves(leaf.value)) for one in secrets)
-
-    is_new = count(after, new.secret_params) > count(before, {*old.secret_params, *new.secret_params})
-    return before._replace(shown=MASK) if is_new and before.value is not None else before
 
 
 def _differing_paths(old: dict[str, Any], new: dict[str, Any]) -> set[FieldPath]:
