@@ -25,6 +25,12 @@ def only_on(nodes: Collection[str], most: int | None = None) -> list[Json]:
     return rules + [{"LTarget": _NODE, "Operand": "distinct_property", "RTarget": str(most)}] * bool(most)
 
 
+def away_from(nodes: Collection[str]) -> list[Json]:
+    """At least one constraint, so that the job has a new version even if no node is to be avoided."""
+    avoided = ({"LTarget": _NODE, "Operand": "!=", "RTarget": node} for node in sorted(nodes))
+    return [{"LTarget": _NODE, "Operand": "is_set", "RTarget": ""}, *avoided]
+
+
 def constrained(part: Json, rules: Iterable[Json]) -> Json:
     return part | {"Constraints": [*(part.get("Constraints") or ()), *rules]}
 

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from providers.nomad.agents import eventually
 from providers.nomad.test_own_shape import groups, polled
-from providers.nomad.workspace import NEVER_RESTART, job, on, sh, web
+from providers.nomad.workspace import NEVER_RESTART, drain, job, on, sh, web
 
 pytestmark = pytest.mark.slow
 
@@ -56,3 +57,24 @@ def test_a_service_moves_without_a_gap_and_the_jobs_that_waited_start(shop, noma
             assert (hosts("web"), len(before & shop.allocation_ids("web"))) == (["n0", "n1"], 1)
     assert min(backends) == 1
     assert shop.is_in_sync()
+
+
+def test_what_nomad_places_has_left_an_unfit_or_draining_node_when_the_apply_ends(shop, nomad):
+    def hosts():
+        return {one["JobID"]: one["NodeName"] for one in nomad.live_allocations()}
+
+    fit, n0 = [{"attribute": "meta.unfit", "operator": "is_not_set"}], nomad.nodes()["n0"]["ID"]
+    for rules in (on("n0"), fit):
+        shop.declare(*(job(kind, type=kind, placement="cluster", constraints=rules) for kind in ("service", "batch")))
+        shop.apply()
+    nomad.call("POST", "client/metadata", {"Meta": {"unfit": "yes"}}, node_id=n0)
+    try:
+        eventually(lambda: "unfit" in nomad.get(f"node/{n0}")["Meta"])
+        assert "2 moved" in shop.apply().out
+        assert len(hosts()) == 2 and "n0" not in hosts().values()
+        drain(nomad, drained := hosts()["service"])
+        shop.apply()
+        assert len(hosts()) == 2 and drained not in hosts().values()
+        assert shop.is_in_sync() and "node.unique" not in str(nomad.get("job/service"))
+    finally:
+        nomad.call("POST", "client/metadata", {"Meta": {"unfit": None}}, node_id=n0)

@@ -63,9 +63,11 @@ def test_a_batch_job_that_is_cut_short_repeats_nothing_and_holds_up_no_other(sho
     shop.declare(sweep := sweep | {"priority": 60})
     shop.apply()  # it is only recorded, and must not reach Nomad with the next repair either
     version = nomad.get("job/sweep")["Version"]
-    drain(nomad, shop.instances()["sweep/main[1]"]["node"])
-    shop.apply()
-    assert nomad.get("job/sweep")["Version"] == version
+    drain(nomad, drained := shop.instances()["sweep/main[1]"]["node"])
+    assert "1 moved" in shop.apply().out  # Nomad by itself would leave it there until the drain's deadline
+    (moved,) = nomad.live_allocations()
+    assert (moved["Name"], moved["NodeName"] != drained) == ("sweep.main[1]", True)
+    assert nomad.get("job/sweep")["Version"] == version and shop.is_in_sync()
 
     broken = story.batch("sweep", "true", count=2)
     broken["groups"]["main"]["tasks"]["app"]["templates"] = [{"destination": "local/x", "data": "{{ .a.b }}{{"}]
@@ -79,7 +81,7 @@ def test_a_batch_job_that_is_cut_short_repeats_nothing_and_holds_up_no_other(sho
     shop.declare(sweep | {"placement": "exact"}, other)
     shop.apply()
     story.await_statuses("sweep", "complete", "running")
-    eventually(lambda: sorted(story.noted("points")) == ["0", "1", "1"])
+    eventually(lambda: sorted(story.noted("points")) == ["0", "1", "1", "1"])
 
 
 def test_what_finishes_after_the_plan_is_repeated_by_neither_the_apply_nor_its_rollback(shop, nomad, tmp_path):

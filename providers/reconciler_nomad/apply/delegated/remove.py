@@ -57,7 +57,7 @@ def _remove_additions(nomad: Context, record: JobEntry) -> None:
             nomad.jobs.evaluate(record.key)
             nomad.jobs.await_scheduling(record.key)
         write({name: frozen(group) for name, group in groups.items()})
-        _stop_allocations(nomad, record, [one.id for one in _additions_in_gaps(nomad, record) if one.is_live])
+        stop_allocations(nomad, record, [one.id for one in _additions_in_gaps(nomad, record) if one.is_live])
 
 
 def _additions_in_gaps(nomad: Context, record: JobEntry) -> list[Allocation]:
@@ -94,7 +94,7 @@ def _remove(nomad: Context, record: JobEntry, found: list[Allocation], ids: set[
     if chosen:
         nomad.edit_delegated(record, lambda live: live and with_groups(live, {n: frozen(before[n]) for n in chosen}))
         nomad.jobs.await_scheduling(record.key)
-        _stop_allocations(nomad, record, [one.id for name in chosen for one in leaving[name]])
+        stop_allocations(nomad, record, [one.id for name in chosen for one in leaving[name]])
     lowered = {name: _with_count(before[name], len(staying[name])) for name in leaving if name in before}
     gone = {name for name in leaving if not staying[name] and record.delegated.groups[name].is_outgoing}
 
@@ -115,7 +115,7 @@ def _with_count(group: Json, count: int) -> Json:
     return group | {"Count": max(count, (group.get("Scaling") or {}).get("Min") or 0)}
 
 
-def _stop_allocations(nomad: Context, record: JobEntry, ids: list[str]) -> None:
+def stop_allocations(nomad: Context, record: JobEntry, ids: list[str]) -> None:
     def still_wanted() -> str | None:
         left = (one for one in nomad.allocations_of(record.key) if one.is_live and one.id in ids)
         return next((f"Nomad to stop {one.name}" for one in left), None)

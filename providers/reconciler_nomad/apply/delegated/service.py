@@ -45,7 +45,7 @@ def submit_service(
     if record.ballast:
         hold_peaks(nomad, record, submission, job)
     done = steer.add_allocations(nomad, record, submission, job)
-    delegated.steering = steer.rollout_rules(nomad, submission, done)
+    delegated.steering = steer.rollout_rules(nomad, record, submission, done)
     groups = groups_of(job)
     job = with_groups(job, {name: constrained(groups[name], rules) for name, rules in delegated.steering.items()})
     is_placing = submission.replaces or any(s.additions for name, s in submission.steering.items() if name not in done)

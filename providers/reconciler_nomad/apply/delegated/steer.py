@@ -14,6 +14,7 @@ from reconciler_nomad.state.records import DelegatedJob, JobEntry
 from reconciler_nomad.translate.job import to_nomad, update_of
 from reconciler_nomad.translate.steering import (
     adding,
+    away_from,
     constrained,
     has_own_canaries,
     only_on,
@@ -80,12 +81,14 @@ def add_allocations(nomad: Context, record: JobEntry, submission: Submission, jo
     return set(batches)
 
 
-def rollout_rules(nomad: Context, submission: Submission, done: set[str]) -> dict[str, list[Json]]:
+def rollout_rules(nomad: Context, record: JobEntry, submission: Submission, done: set[str]) -> dict[str, list[Json]]:
     """The constraints under which Nomad makes the rest of the placements, each on whichever of the nodes it likes."""
     # To take them off is a new version, which would start a deployment that is still under way all over again.
     waits = any(steering.is_manual and steering.replaces for steering in submission.steering.values())
     if waits or not submission.is_awaited or _has_native_canaries(submission.job):
         return {}
+    if submission.replaces and all(steering.count is None for steering in submission.steering.values()):
+        return _moving_rules(nomad, record)
     return {
         name: _planned_nodes(nomad, steering)
         for name, steering in submission.steering.items()
@@ -113,6 +116,18 @@ def take_off(nomad: Context, record: JobEntry) -> Json | None:
 
 def _has_native_canaries(job: Job) -> bool:
     return not job.has_canaries and has_own_canaries(to_nomad(job))
+
+
+def _moving_rules(nomad: Context, record: JobEntry) -> dict[str, list[Json]]:
+    """For a service that Nomad places. It drains at its own pace, and checks a node again only for a new version."""
+    assert record.delegated and record.undo
+    groups, before = record.delegated.groups, record.undo.delegated
+    used = {one.node_id for one in nomad.brief_allocations(record.key) if one.is_live}
+    draining = [key for key, node in nomad.nodes().listed.items() if key in used and node["Drain"]]
+    is_same = before and all(
+        name in groups and groups[name].version == was.version for name, was in before.groups.items()
+    )
+    return {name: away_from(draining) for name in groups if draining or is_same}
 
 
 def _planned_nodes(nomad: Context, steering: Steering) -> list[Json]:

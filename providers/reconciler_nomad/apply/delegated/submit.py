@@ -17,6 +17,7 @@ from reconciler_nomad.apply.delegated.definition import (
     restart_as_planned,
 )
 from reconciler_nomad.apply.delegated.finished import is_left_to_nomad, refuse_reruns, would_keep_a_surplus_index
+from reconciler_nomad.apply.delegated.moves import move_misplaced, not_kept
 from reconciler_nomad.apply.delegated.register import register, reschedule_failed, stop_jobs
 from reconciler_nomad.apply.delegated.secrets import check_secrets_fit, edit_secrets
 from reconciler_nomad.apply.delegated.service import submit_service
@@ -73,6 +74,12 @@ def _turn(submission: Submission) -> int:
 
 
 def _submit(nomad: Context, record: JobEntry, submission: Submission) -> None:
+    leaving = not_kept(nomad, record, submission)
+    _give_to_nomad(nomad, record, submission)
+    move_misplaced(nomad, record, leaving)
+
+
+def _give_to_nomad(nomad: Context, record: JobEntry, submission: Submission) -> None:
     delegated = describe(submission.job, submission.fingerprints)
     assert record.undo
     if submission.retries and submission.kept and delegated.type == "batch" and record.undo.nomad_job:
