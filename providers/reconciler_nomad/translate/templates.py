@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from reconciler.plugins import TaskVariable
 from reconciler_nomad.translate.native import Json
 
 ENV_FILE = "secrets/reconciler.env"
@@ -36,20 +37,25 @@ def fit_templates(task: Json) -> list[str]:
     for source, text in sources.items():
         values |= {name: f'(index ({source}) "{key}").Value' for name, key in _SUPPLIED.findall(text)}
         values |= {name: f"({expression})" for name, expression in _COMPUTED.findall(text)}
-    variable = "and " + " ".join(f"({source})" for source in sources) if len(sources) > 1 else next(iter(sources))
-    # Nomad fills in `env`, and fixes what templates see of it, before it reads any variable from a template.
-    if derived := _derived(task.get("Env") or {}, values):
-        lines = "".join(f"{name}={{{{ {value} | toJSON }}}}\n" for name, value in derived.items())
-        ours[0]["EmbeddedTmpl"] += f"{{{{ if {variable} }}}}\n{lines}{{{{ end }}}}\n"
     theirs = [one for one in templates if one not in ours]
     fixed = [one for one in theirs if one.get("EmbeddedTmpl") and not _watches(one)]
     for template in fixed:
         # Ours fails when the servers stay away. Before Nomad had Once, only noop on all of them spared the task.
         template["ChangeMode"] = "noop"
+    must_watch = not all(one in fixed or one.get("Once") for one in theirs)
+    if must_watch and values.keys() == {TaskVariable.INSTANCE_ID} and not any(one.get("Envvars") for one in theirs):
+        # The task's `env` has the id too. With no variables to lose, the gate can be rendered apart.
+        ours[0] |= {"Once": True, "Envvars": False}
+        return []
+    variable = "and " + " ".join(f"({source})" for source in sources) if len(sources) > 1 else next(iter(sources))
+    # Nomad fills in `env`, and fixes what templates see of it, before it reads any variable from a template.
+    if derived := _derived(task.get("Env") or {}, values):
+        lines = "".join(f"{name}={{{{ {value} | toJSON }}}}\n" for name, value in derived.items())
+        ours[0]["EmbeddedTmpl"] += f"{{{{ if {variable} }}}}\n{lines}{{{{ end }}}}\n"
     for template in (one for one in theirs if one.get("EmbeddedTmpl")):
         _read_from_variable(template, variable, values | derived)
     # All or none: those with and without Once are rendered apart, and one set's variables replace the other's.
-    if all(one in fixed or one.get("Once") for one in theirs):
+    if not must_watch:
         for template in templates:
             template["Once"] = True
     return list(values)

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from providers.nomad.agents import OLDEST_NOMAD, NomadCluster, eventually, installed
+from providers.nomad.agents import CONSUL, OLDEST_NOMAD, NomadCluster, eventually, installed
 from providers.nomad.workspace import job, on, plain_job, run_plain, sh
 
 pytestmark = pytest.mark.slow
@@ -15,7 +15,9 @@ WATCHFUL = {"min_heartbeat_ttl": "1s", "heartbeat_grace": "4s"}
 
 @pytest.fixture(params=["nomad", OLDEST_NOMAD], ids=["newest", "oldest"])
 def nomad(request, tmp_path):
-    with NomadCluster(tmp_path, 1, binary=installed(request.param), server=WATCHFUL, client=IMPATIENT) as cluster:
+    consul = request.param == "nomad" and "servers" in request.node.name and installed(CONSUL)
+    binary = installed(request.param)
+    with NomadCluster(tmp_path, 1, binary=binary, consul=consul, server=WATCHFUL, client=IMPATIENT) as cluster:
         yield cluster
 
 
@@ -33,7 +35,14 @@ def test_tasks_outlive_a_long_loss_of_the_servers(shop, nomad, monkeypatch):
 
     monkeypatch.setenv("KEY", "hunter2")
     kinds = {"web": {}, "native": {"placement": "cluster"}, "ring": {"gang": True}, "etl": {"type": "batch"}}
-    shop.declare(*(job(name, tasks(name), **fields) for name, fields in kinds.items()))
+    jobs = [job(name, tasks(name), **fields) for name, fields in kinds.items()]
+    if nomad.consul:
+        nomad.consul.put("kv/rate", content="1").raise_for_status()
+        template = {"destination": "local/rate", "data": '{{ key "rate" }}', "native": {"nomad": {"Splay": "1ms"}}}
+        script = f"{shop.note('tuned', '$$')}; {shop.note('rates', '$(cat local/rate) $RECONCILER_INSTANCE_ID $ID')}"
+        task = sh(f"{script}; exec sleep 600", env={"ID": "${RECONCILER_INSTANCE_ID}"}, templates=[template])
+        jobs.append(job("tuned", {"app": task}, type="batch"))
+    shop.declare(*jobs)
     shop.apply()
     # This one shows that the loss is long enough. It starts last, and so does not give up before the others.
     nomad.call("PUT", "var/nomad/jobs/control", {"Items": {"k": "v"}})
@@ -51,6 +60,11 @@ def test_tasks_outlive_a_long_loss_of_the_servers(shop, nomad, monkeypatch):
     eventually(lambda: any(one["ClientStatus"] == "failed" for one in nomad.get("job/control/allocations")))
     assert ([name for name in kinds if not is_alive(name)], failed_watchers()) == ([], watchers)
     assert shop.is_in_sync()
+    if nomad.consul:
+        assert is_alive("tuned")
+        nomad.consul.put("kv/rate", content="2").raise_for_status()
+        (key,) = (name.partition("--")[2] for name in nomad.job_ids() if name.startswith("tuned"))
+        eventually(lambda: shop.noted("rates") == [f"{rate} {key} {key}" for rate in (1, 2)])
 
 
 def test_batch_work_is_not_run_again_when_its_node_comes_back(shop, nomad):

@@ -105,7 +105,7 @@ def _implied(group: Json) -> list[Json]:
 
 def _identity(placement: Placement) -> dict[str, str]:
     """What the instance would be told, were it not alone in a group with another name."""
-    env = task_variables(index=placement.index)
+    env = task_variables(instance_id=placement.id, index=placement.index)
     env |= {"NOMAD_ALLOC_INDEX": placement.index, "NOMAD_GROUP_NAME": placement.group}
     if placement.job.gang:
         members = placement.job.members

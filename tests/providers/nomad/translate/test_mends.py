@@ -1,7 +1,7 @@
 import pytest
 
 from providers.nomad.texts import ARGUMENTS
-from reconciler_nomad.state.gates import env_template
+from reconciler_nomad.state.gates import env_template, gate_template
 from reconciler_nomad.translate.hcl import escaped
 from reconciler_nomad.translate.mends import advertise_from_tasks, mend_group
 
@@ -47,6 +47,15 @@ def test_our_template_stops_watching_unless_another_must_go_on(theirs, once):
     templates = [env_template("nomad/jobs/web", {"KEY": "k"}), *theirs]
     mend_group({"Tasks": [{"Config": {}, "Templates": templates}]})
     assert [one.get("Once") for one in templates] == once
+
+
+@pytest.mark.parametrize(
+    ("env", "is_env", "apart"), [({}, False, True), ({}, True, False), ({"KEY": "k"}, False, False)]
+)
+def test_a_gate_stops_watching_alone_only_if_no_template_brings_variables(env, is_env, apart):
+    gate, theirs = gate_template("nomad/jobs/etl/main", env), {"EmbeddedTmpl": '{{ key "a" }}', "Envvars": is_env}
+    mend_group({"Tasks": [{"Config": {}, "Templates": [gate, theirs]}]})
+    assert (gate.get("Once", False), gate["Envvars"], theirs.get("Once")) == (apart, not apart, None)
 
 
 def test_a_task_without_a_template_of_ours_keeps_its_own():
