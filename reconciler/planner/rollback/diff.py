@@ -99,10 +99,21 @@ def _to_restore(
         if not groups:  # what ran may be older than the record's definition
             job_state.gang.starts_whole = spec.gang
         if (key := (id(spec), old.group)) not in groups:
-            groups[key] = group_info(state, spec, old.group, job_state.gang)
+            groups[key] = group_info(state, _no_faster_than(attempted, spec, old.group), old.group, job_state.gang)
             if attempted and attempted.type == "service" and old.group in attempted.groups:
                 groups[key].surges &= may_surge(attempted, old.group)  # either version may never run twice
         yield old, groups[key]
+
+
+def _no_faster_than(attempted: Job | None, job: Job, name: str) -> Job:
+    """The job with the lower of the two `max_parallel` for this group, as each version has promised its own."""
+    if not (attempted and attempted.rolls and name in attempted.groups):
+        return job
+    limit, group = attempted.update_of(name).max_parallel, job.groups[name]
+    if limit >= job.update_of(name).max_parallel:
+        return job
+    implied = group.implied.model_copy(update={"pace": group.implied.pace | {"max_parallel": limit}})
+    return job.model_copy(update={"groups": {**job.groups, name: group.model_copy(update={"implied": implied})}})
 
 
 def _stand_ins(old: Instance, namesakes: list[Instance]) -> list[Instance]:

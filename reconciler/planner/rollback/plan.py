@@ -92,8 +92,8 @@ def _schedule(state: PlanState, attempted: Mapping[str, JobRecord | None]) -> No
     _stop_partial_gangs(state)
     run(Caution.NONE)
     if kept_up := [(one, record) for one in state.job_states if _is_kept_up(one) and (record := attempted[one.id])]:
-        for job_state, record in kept_up:  # the way back may take as much down as the way there did
-            job_state.availability_cap = _fewest_available(record.spec)
+        for job_state, record in kept_up:  # with no other way back, the lower of the two versions' floors will do
+            job_state.availability_cap = min(map(_fewest_available, (record.spec, job_state.job or record.spec)))
         run(Caution.NONE)
     _stop_partial_gangs(state)  # what stood in for a gang that never started is restored one by one
 

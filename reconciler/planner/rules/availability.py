@@ -36,7 +36,10 @@ class Scope(NamedTuple):
             return 0
         groups = {replica.group.name: replica.group for replica in replicas}.values()
         may_be_down = sum(group.job.update_of(group.name).max_parallel for group in groups)
-        fewest = min(max(placed - may_be_down, int(len(replicas) > may_be_down)), healthy)
+        # A rollback has replicas only for the instances that ran, which may be fewer than the count.
+        declared = self.job_state.job.groups if self.job_state.job else {}
+        wanted = max(len(replicas), sum(declared[group.name].count for group in groups if group.name in declared))
+        fewest = min(max(placed - may_be_down, int(wanted > may_be_down)), healthy)
         cap = self.job_state.availability_cap
         return fewest if cap is None else min(fewest, cap)
 

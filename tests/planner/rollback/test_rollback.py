@@ -146,3 +146,19 @@ def test_the_way_back_may_take_as_much_down_as_the_way_there(old, new):
     back = plan_rollback("test", world.policy, plan.records, earlier, world.snapshot)
     world.carry_out(back, back.actions)
     assert (len(world.hosts("web")), steps(world.plan(before))) == (old[0], [])
+
+
+def test_a_service_that_is_only_partly_placed_keeps_its_last_instance():
+    fields = {"count": 4, "cpu": 800, "update": {"max_parallel": 2}}
+    world = World(node("a"), node("b"))
+    world.apply(job("web", **fields))
+    assert steps(interrupt(world, job("web", **fields, **V2))(), "stop") == ["0 stop web[0] a", "1 stop web[1] b"]
+
+
+@pytest.mark.parametrize(("old", "new"), [(3, 1), (1, 3)])
+def test_the_way_back_goes_at_the_lower_max_parallel(old, new):
+    world = World(node("a"))
+    world.apply(before := job("web", count=3, cpu=300, update={"max_parallel": old}))
+    back = interrupt(world, job("web", count=3, cpu=300, update={"max_parallel": new}, **V2))()
+    assert [action.wave for action in back.actions if action.verb == "stop"] == [0, 1, 2]
+    assert steps(world.plan(before)) == []
