@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from reconciler.text.secret_names import FIRST_WORD, FURTHER_WORD, is_harmless, is_secret_setting
 from reconciler.text.spans import Span
 
+_NO_BREAK_SPACE = "\u00a0"
 _QUOTED = r""" "[^"\n]{1,9999}" | '[^'\n]{1,9999}' """
 _VALUE = rf"({_QUOTED}|\S+)"
 _SCHEME = r"(?:Bearer[ ]|Basic[ ]|Token[ ])?"
@@ -130,7 +131,8 @@ def further_spans(text: str) -> Iterator[Span]:
 def spans_to_mask(text: str) -> list[Span]:
     """Those of all forms. As no placeholder is numbered by them, they can tell a port from a password."""
     portless = re.sub(_PORT_BEFORE_PACKAGE, r"\1.", text) if "@" in text else text
-    return [*first_spans(portless), *further_spans(text)]
+    pasted = spans_to_mask(text.replace(_NO_BREAK_SPACE, " ")) if _NO_BREAK_SPACE in text else ()
+    return [*first_spans(portless), *further_spans(text), *pasted]
 
 
 def _spans(pattern: str, text: str) -> Iterator[Span]:

@@ -181,6 +181,7 @@ def test_names_that_look_secret():
         ("https://corp/me:x@host", f"https://{MASK}@host"),
         ("port 1\nrequirepass x\r\nmasterauth 'a b'\n", f"port 1\nrequirepass {MASK}\r\nmasterauth {MASK}\n"),
         ("password x", f"password {MASK}"),
+        ("password =\u00a0x\nrequirepass\u00a0x", f"password =\u00a0{MASK}\nrequirepass\u00a0{MASK}"),
         ('a\n\tPassword  "a b" # why\n  auth_pass x;\n', f"a\n\tPassword  {MASK} # why\n  auth_pass {MASK};\n"),
         ("rootpw {SSHA}x\naws_secret_access_key a/b", f"rootpw {MASK}\naws_secret_access_key {MASK}"),
         ("machine h login me password x", f"machine h login me password {MASK}"),
