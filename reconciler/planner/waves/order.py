@@ -1,6 +1,6 @@
 """Turn steps into waves: each goes into the earliest wave in which it, and all that is there already, still fits."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,8 +32,8 @@ def order_into_waves(state: PlanState) -> tuple[Action, ...]:
         else:
             removals += [one for one in step.stops if not step.starts_first and _may_go_last(one, state, growing)]
             waves.add_stops(step)
-    if waves.starts or updated_in_place(state):
-        waves.postpone(removals)
+    if removals and (waves.starts or updated_in_place(state)):
+        waves.postpone(_by_unit(removals, state))
     return as_actions(state, waves.starts, waves.stops, waves.timeline)
 
 
@@ -47,6 +47,15 @@ def _may_go_last(stop: Stop, state: PlanState, growing: Mapping[str, JobState]) 
     if instance.job in growing:  # a cluster that is given the whole job stops these as it starts the others
         return instance.exact and (cause in _REMOVALS or (cause == Cause.ROLLBACK and instance.is_up))
     return cause in _REMOVALS
+
+
+def _by_unit(stops: list[Stop], state: PlanState) -> Iterable[list[Stop]]:
+    """The members of a gang together, and each other instance alone."""
+    gangs = {one.id for one in state.job_states if one.record and any(spec.gang for spec in one.record.specs)}
+    units: dict[str, list[Stop]] = {}
+    for stop in stops:
+        units.setdefault(stop.instance.job if stop.instance.job in gangs else stop.instance.id, []).append(stop)
+    return units.values()
 
 
 def _sort_steps(steps: list[Step]) -> tuple[list[Step], list[Step]]:
@@ -154,12 +163,13 @@ class _Waves:
             if (alloc := stop.alloc) and not (alloc.replica and alloc.replica.index == stop.instance.node):
                 self._emptied_in[alloc.node] = max(wave, self._emptied_in.get(alloc.node, 0))
 
-    def postpone(self, removals: list[Stop]) -> None:
+    def postpone(self, removals: Iterable[list[Stop]]) -> None:
         """A removal whose room nobody needs goes last, so that a failure before it finds nothing to bring back."""
         last = 1 + max((wave for wave, _ in self.starts), default=0)
-        for stop in removals:
-            load = {domain: -freed for domain, (freed, _) in load_of([], [stop], []).items() if domain in self._wanted}
+        for stops in removals:
+            load = {domain: -freed for domain, (freed, _) in load_of([], stops, []).items() if domain in self._wanted}
             if all(min(self.timeline.row(domain)) >= amount for domain, amount in load.items()):
                 for domain, amount in load.items():
                     self.timeline.take(domain, 0, amount, amount)
-                self.stops[stop.instance.id] = max(last, self.stops[stop.instance.id][0]), stop
+                for stop in stops:
+                    self.stops[stop.instance.id] = max(last, self.stops[stop.instance.id][0]), stop

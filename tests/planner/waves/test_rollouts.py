@@ -230,6 +230,14 @@ def test_a_system_instance_outlasts_a_deleted_job_on_a_draining_node():
     assert steps(world.apply(agent)) == ["0 stop web[0] a", "1 stop agent[a] a"]
 
 
+@pytest.mark.parametrize(("gang", "cpu", "waves"), [(True, 800, [0, 0]), (True, 100, [1, 1]), (False, 800, [0, 1])])
+def test_a_deleted_gang_stops_whole_and_goes_last_only_if_none_of_its_room_is_needed(gang, cpu, waves):
+    world = World(node("a"), node("b"))
+    world.apply(job("old", count=2, cpu=800, gang=gang))
+    plan = world.apply(job("new", cpu=cpu))
+    assert [action.wave for action in plan.actions if action.verb == "stop"] == waves
+
+
 def test_rollouts_on_full_nodes_do_not_wait_for_one_another():
     def services(**fields):
         return [job(f"web{number}", count=5, cpu=500, **fields) for number in range(4)]
