@@ -190,6 +190,9 @@ def test_a_gang_with_a_topology_evicts_no_more_than_it_must_either():
         plan, priorities = world.plan(*world.jobs, winner), {one.id: one.priority for one in world.jobs}
         victims = [priorities[action.job] for action in plan.actions if action.winner == winner.id]
         found = (max(victims, default=0), len(victims)) if about(plan, "it").placed else None
-        assert found == cheapest_eviction(world, winner), f"seed {seed}"
+        best = cheapest_eviction(world, winner)
+        # A victim of another job may leave room for this one too.
+        is_helped = found and any(action.winner not in (None, winner.id) for action in plan.actions)
+        assert found <= best if is_helped else found == best, f"seed {seed}"
         contested += bool(victims)
     assert contested > cases / 8

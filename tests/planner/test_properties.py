@@ -26,6 +26,12 @@ def examples(count):
     return settings(max_examples=count, derandomize=True, deadline=None, database=None)
 
 
+def assert_recorded(world):
+    """The next plan has nothing to record, except that it forgets the sizes of finished work that has been cleared."""
+    for name, record in world.plan().records.items():
+        assert record == world.records[name].model_copy(update={"resized": {}})
+
+
 @examples(120)
 @seeds
 @example(164)
@@ -37,7 +43,7 @@ def test_every_plan_holds_every_guarantee(seed):
     for world in story(Random(seed)):
         before = copy_of(world)
         Guarantees(before, world.apply(), world).check()
-        assert world.plan().records == {}
+        assert_recorded(world)
 
 
 def test_work_with_named_resources_holds_them_too_and_rolls_back():
@@ -59,7 +65,7 @@ def test_gangs_with_a_topology_or_a_min_count_hold_them_too_and_roll_back():
                 for done in {len(plan.actions) // 2, len(plan.actions)}:
                     assert_rolls_back(world, plan, done)
                 Guarantees(before, world.apply(), world).check()
-                assert world.plan().records == {}
+                assert_recorded(world)
             except AssertionError as error:
                 pytest.fail(f"seed {seed}: {error}")
 

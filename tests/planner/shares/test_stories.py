@@ -24,6 +24,8 @@ def edit(rng, jobs, team, number):
     kind = rng.choice([{}, {}, {}, {"gang": True}, service, service | {"gang": True}, service | {"sticky": True}])
     name = rng.choice(sorted(jobs)) if jobs and rng.random() < 0.2 else f"{team}/j{number}"
     size = rng.choice([1, 1, 2, 4, 8])
+    if name in jobs and kind.get("sticky"):  # that is refused while the job borrows
+        kind = service
     jobs[name] = gpus(name, rng.randint(1, 16 // size), size, priority=rng.choice([20, 50, 80]), **kind)
 
 
