@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import cast
@@ -19,8 +20,10 @@ from reconciler.errors import ProviderError, ReconcilerError
 from reconciler.frozen import frozen
 from reconciler.plan.model import JobPlan
 from reconciler.planner.rollback.plan import plan_rollback, record_after_rollback
-from reconciler.plugins import Forgetter, Holder, Keeper, Provider, UnplaceableError
+from reconciler.planner.rules.group_info import may_surge
+from reconciler.plugins import Forgetter, Holder, Keeper, Provider, Steerer, UnplaceableError
 from reconciler.spec.inputs import Inputs
+from reconciler.spec.job import Job
 from reconciler.store.history import Outcome, record_outcome
 from reconciler.store.journal import ROLLED_BACK, SUCCEEDED, Intent, Journal
 from reconciler.store.outcomes import Outcomes
@@ -114,10 +117,20 @@ class Settlement:
         self.journal.close()
 
     def _restore(self) -> list[str]:
+        to_instances, to_whole = self._reshaped()
+        unhealthy = list[str]()
+        if to_instances:  # what finds no room yet is restored below
+            records = {job: self.intent.records[job] for job in to_instances}
+            before = tuple(one for one in self.intent.before if one.job in records)
+            with suppress(StillNeededError, UnplaceableError):
+                self._return_to(replace(self.intent, records=records, before=before), (), set(), unhealthy)
         reverted = as_scheduler(self.provider).revert() if self.intent.submits else ()
         if reverted and isinstance(self.provider, Holder):  # the cluster's scheduler needs that room for them
             self.provider.hold(())
-        intent, refused, keep, unhealthy = self.intent, list[str](), set[str](), list[str]()
+        # Any trouble shows again when all rollouts are awaited.
+        returning = {job.id: (job, None) for job in to_whole if job.id in reverted}
+        list(await_rollouts(self.provider, returning, self.listener))
+        intent, refused, keep = self.intent, list[str](), set[str]()
         while True:
             try:
                 blocked = self._return_to(intent, reverted, keep, unhealthy)
@@ -131,6 +144,25 @@ class Settlement:
                     raise
                 intent = replace(intent, before=others)
                 refused.append(f"Not restored: {error}")
+
+    def _reshaped(self) -> tuple[list[str], list[Job]]:
+        """The services that are up in the other of a cluster's two shapes, and can serve until the old one is back.
+
+        First those that return to single instances, and then those that return to being submitted whole.
+        """
+        if not (self.intent.submits and isinstance(self.provider, Steerer)):
+            return [], []
+        stored, now = read_records(self.provider.store), by_job(self.provider.observe().instances)
+        then, to_instances, to_whole = by_job(self.intent.before), list[str](), list[Job]()
+        for job, new in self.intent.records.items():
+            old = stored.get(job)
+            if old and new and all(may_surge(one.spec, group) for one in (old, new) for group in one.spec.groups):
+                is_exact = {one.exact for one in now[job] if one.is_up}
+                if then[job] and False in is_exact:
+                    to_instances.append(job)
+                elif not then[job] and True in is_exact:
+                    to_whole.append(old.spec)
+        return to_instances, to_whole
 
     def _return_to(self, intent: Intent, reverted: Sequence[str], keep: set[str], unhealthy: list[str]) -> list[str]:
         """Add to `unhealthy` as it goes, and return what has no place."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from reconciler.frozen import frozen
 from reconciler.plugins.provider import Provider
@@ -106,6 +106,7 @@ class Scheduler(Provider, Protocol):
         """Undo every submission and withdrawal since the last `settle`. Return the jobs that roll out again."""
 
 
+@runtime_checkable
 class Steerer(Scheduler, Protocol):
     """A scheduler whose capabilities say `steers`: it follows each service's `Submission.steering`.
 

@@ -11,6 +11,7 @@ import pytest
 
 from providers.nomad.agents import eventually
 from providers.nomad.workspace import NEVER_RESTART, QUICK, drain, job, on, served, sh, web
+from reconciler.plugins import ProviderError
 from reconciler_nomad import provider
 
 pytestmark = pytest.mark.slow
@@ -158,6 +159,37 @@ def test_a_service_of_the_first_release_runs_on_and_takes_its_own_shape_when_it_
     assert nomad.job_ids() == []
 
 
+@contextmanager
+def failing_after(call):
+    """The apply fails once it has made this call for the first time."""
+
+    def then_fail(self, subjects):
+        patch.undo()
+        getattr(self, call)(subjects)
+        raise ProviderError("a late fault")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(provider.NomadProvider, call, then_fail)
+        yield
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_late_rollback_to_shards_leaves_a_gap_only_for_lack_of_room(shop, nomad, has_room):
+    def declare(version):
+        declared = web(version, count=1, constraints=on("n0"))
+        declared["groups"]["main"]["tasks"]["app"]["resources"]["cpu"] = 100 if has_room else 600
+        shop.declare(declared)
+
+    declare("one")
+    as_released(shop)
+    declare("two")
+    with polled(nomad) as backends, failing_after("stop" if has_room else "submit"):
+        assert "estored" not in shop.apply(code=5).err
+    assert (min(backends), served(shop), len(nomad.live_allocations())) == (has_room, ["one"], 1)
+    declare("one")
+    assert shop.is_in_sync()
+
+
 def test_another_placement_restarts_nothing(shop, monkeypatch):
     monkeypatch.setenv("RECONCILER_VAR_password", "hunter2-hunter2")
     config = (shop.root / "reconciler.yaml").read_text()
@@ -213,6 +245,8 @@ def test_a_service_becomes_a_hand_over_and_back_without_a_gap(shop, nomad):
     assert apply("one", "auto") == [256, 256]
     with polled(nomad) as backends:
         assert apply("bad", True, code=5, page="elsewhere", update=QUICK | {"deadline": "6s"}) == [256, 256]
+        with failing_after("withdraw"):
+            assert apply("one", True, code=5) == [256, 256]
         assert apply("one", True) == [100, 100]
         assert shop.is_in_sync() and min(backends) == 2
         assert apply("two", "auto") == [256, 256]
