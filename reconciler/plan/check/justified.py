@@ -56,7 +56,7 @@ def _starts_and_stops(
     was_gang = before and any(spec.gang for spec in before.specs)
     # A gang that is not whole stops, and so may all of a job that changes its kind.
     is_whole = before and all(one.gang == job.gang and len(present) >= len(one.members) for one in before.specs)
-    if ((job.gang or was_gang) and not is_whole) or not before or before.spec.type != job.type:
+    if ((job.gang or was_gang) and not is_whole) or not before or any(one.type != job.type for one in before.specs):
         return
     succeeded = {name for one in places for name in (one.instance, one.target)}
     succeeded |= {one.name for one in instances if one.id not in stopped and one.name in present}

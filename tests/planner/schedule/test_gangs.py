@@ -255,6 +255,14 @@ def test_a_gang_that_is_one_no_more_runs_on_whole_or_not_at_all(kind):
     assert steps(world.apply(single)) == ["0 stop ring[0] a", "0 stop ring[1] b", "0 place ring[0] b"]
 
 
+def test_a_service_gang_that_waits_to_become_batch_work_stops_when_a_member_exits():
+    world = World(node("a"))
+    world.apply(ring(type="service", cpu=100))
+    assert steps(world.apply(ring(type="batch", cpu=600))) == []
+    world.end("complete", "ring[0]")
+    assert steps(world.apply()) == ["0 stop ring[0] a", "0 stop ring[1] a"]
+
+
 def test_a_service_gang_stops_in_one_wave_once_its_successors_are_up():
     world = World(node("a"), node("b"), node("c"))
     world.apply(ring())
