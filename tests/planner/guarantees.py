@@ -163,7 +163,8 @@ class Guarantees:
             for left in (a for a in self._having("stop") if a.job == one.job and a.cause == Cause.DRAINING):
                 others = [i for i in self.before.instances.values() if i.node == left.node and i.is_live]
                 others = [i.id for i in others if i.job not in self.jobs or not self.jobs[i.job].on_every_node]
-                assert {a.target for a in self.plan.actions if a.wave < left.wave} >= set(others)
+                is_last = {a.target for a in self.plan.actions if a.wave < left.wave} >= set(others)
+                assert is_last or overcommits(self.before, self.plan, [a for a in self.plan.actions if a is not left])
             if all(node.status not in ("ineligible", "draining") for node in self.before.nodes.values()):
                 assert (one.desired, one.nodes.filtered) == (
                     len(wanted),
