@@ -12,6 +12,7 @@ from reconciler.planner.schedule.pass_result import NO_EFFECT, PassResult, freed
 from reconciler.planner.schedule.peaks import Peaks
 from reconciler.planner.state.capacity import FreeCapacity
 from reconciler.planner.state.model import Allocation, JobState, Replica, by_group
+from reconciler.planner.state.operations import set_pending
 
 
 class Replacer:
@@ -74,6 +75,9 @@ class Replacer:
             result |= start_canaries(self._placer, job_state)
         for replica, siblings, may_stop in self._turns(job_state, only):
             group, replica.kept_up = replica.group, False
+            if self._is_crowded_no_more(replica):
+                set_pending(self.state, replica, None)
+                continue
             # Clients find a static port by its node, so it stays there if it can.
             stays = may_stop and bool(group.spec.static_ports) and not group.job.on_every_node
             if replica.surges and not stays and (started := self._start_first(replica, siblings, is_last_try=stopping)):
@@ -84,6 +88,13 @@ class Replacer:
                 room = room_to_replace([replica], FreeCapacity())
                 replica.kept_up = bool(len(room.with_room_for(group.start_requests, self._packer.nodes_for(replica))))
         return result
+
+    def _is_crowded_no_more(self, replica: Replica) -> bool:
+        """It was to move for a distinct_* rule, but the plan has taken enough of its siblings away."""
+        old = replica.alloc
+        if not (old and replica.pending_reason == Cause.MISPLACED and self._placer.previous_node(replica) == old.node):
+            return False
+        return all(capacity.free[capacity.domain(old.node)] >= 0 for capacity, _, _ in old.requests if capacity.most)
 
     def _turns(
         self, job_state: JobState, only: Callable[[Replica], bool] | None

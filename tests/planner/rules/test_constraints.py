@@ -148,6 +148,13 @@ def test_a_full_quota_lets_its_instances_be_replaced():
     assert steps(world.apply(job("web", env={"V": "2"}))) == ["0 stop web[0] a", "0 place web[0] a"]
 
 
+def test_an_instance_does_not_restart_for_a_distinct_rule_once_its_sibling_is_evicted():
+    world, groups = World(node("a")), {"big": group(cpu=700), "small": group()}
+    world.apply(job("web", priority=10, groups=groups))
+    plan = world.apply(job("web", priority=10, groups=groups, constraints=[APART]), job("urgent", cpu=800))
+    assert steps(plan) == ["0 evict web/big[0] a", "0 place urgent[0] a"]
+
+
 def test_an_instance_on_its_way_out_counts_under_a_distinct_rule():
     world = World(node("a"), node("b"))
     world.apply(job("web", constraints=[APART], groups={"old": group(constraints=on("b")), "main": group()}))
