@@ -43,7 +43,7 @@ def fit_templates(task: Json) -> list[str]:
         # Ours fails when the servers stay away. Before Nomad had Once, only noop on all of them spared the task.
         template["ChangeMode"] = "noop"
     must_watch = not all(one in fixed or one.get("Once") for one in theirs)
-    if must_watch and values.keys() == {TaskVariable.INSTANCE_ID} and not any(one.get("Envvars") for one in theirs):
+    if must_watch and values.keys() == {TaskVariable.INSTANCE_ID} and all(map(_may_render_apart, theirs)):
         # The task's `env` has the id too. With no variables to lose, the gate can be rendered apart.
         ours[0] |= {"Once": True, "Envvars": False}
         return []
@@ -59,6 +59,11 @@ def fit_templates(task: Json) -> list[str]:
         for template in templates:
             template["Once"] = True
     return list(values)
+
+
+def _may_render_apart(template: Json) -> bool:
+    """Apart, it also acts on changes while the task is at its gate, where a signal or a script would fail the task."""
+    return not template.get("Envvars") and template.get("ChangeMode") not in ("signal", "script")
 
 
 def _derived(env: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str]:

@@ -50,10 +50,17 @@ def test_our_template_stops_watching_unless_another_must_go_on(theirs, once):
 
 
 @pytest.mark.parametrize(
-    ("env", "is_env", "apart"), [({}, False, True), ({}, True, False), ({"KEY": "k"}, False, False)]
+    ("env", "fields", "apart"),
+    [
+        ({}, {"ChangeMode": "restart"}, True),
+        ({}, {"Envvars": True}, False),
+        ({"KEY": "k"}, {}, False),
+        ({}, {"ChangeMode": "signal"}, False),
+        ({}, {"ChangeMode": "script"}, False),
+    ],
 )
-def test_a_gate_stops_watching_alone_only_if_no_template_brings_variables(env, is_env, apart):
-    gate, theirs = gate_template("nomad/jobs/etl/main", env), {"EmbeddedTmpl": '{{ key "a" }}', "Envvars": is_env}
+def test_a_gate_stops_watching_alone_only_if_that_loses_no_variable_and_fails_no_task(env, fields, apart):
+    gate, theirs = gate_template("nomad/jobs/etl/main", env), {"EmbeddedTmpl": '{{ key "a" }}', **fields}
     mend_group({"Tasks": [{"Config": {}, "Templates": [gate, theirs]}]})
     assert (gate.get("Once", False), gate["Envvars"], theirs.get("Once")) == (apart, not apart, None)
 
