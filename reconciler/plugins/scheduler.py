@@ -38,11 +38,11 @@ class Pace:
     dip: int = 0
     """How many fewer than its count may be up. With 0, no old instance stops before its successor is healthy."""
     count: int | None = None
-    """How many instances it is to have for now, while it takes over from others."""
+    """How many instances it is to have for now, while it takes over from others or moves some."""
     is_held: bool = False
     """Whether some old instances must keep running, as their replacements have no place."""
     stops: tuple[str, ...] = ()
-    """If it is held: the instances to replace now."""
+    """The instances to replace now, as no rollout does: a system job is held, or they leave their nodes."""
 
 
 @frozen(kw_only=True)
@@ -131,4 +131,4 @@ class Pacer(Scheduler, Protocol):
     """A scheduler whose capabilities say `paces`: it follows `Submission.paces`, in as many waves as it is given."""
 
     def remove(self, ids: Collection[str]) -> None:
-        """Stop just these instances, whose group or type has left their job, and wait for their room."""
+        """Stop just these instances, which have moved or have left their job, and wait for their room."""

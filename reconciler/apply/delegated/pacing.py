@@ -7,7 +7,7 @@ from reconciler.cluster.instance import Instance, instance_name
 from reconciler.cluster.members import members_of
 from reconciler.cluster.snapshot import JobRecord
 from reconciler.plan.availability import up_by_wave
-from reconciler.plan.model import Action
+from reconciler.plan.model import Action, Cause
 from reconciler.plugins import Pace, Submission
 
 
@@ -30,14 +30,24 @@ class PacedJob:
             return one.exact or one.group not in job.groups or was.type != job.type
 
         self._leaving = {one.id for one in found if one.is_live and is_leaving(one)}
-        self.removals = [
-            self._stops[one.id] for one in found if one.id in self._leaving & self._stops.keys() and not one.exact
-        ]
+        self._moves = self._moves_outside_rollouts() if job.type == "service" else []
+        self._surges = [(place, stop) for place, stop in self._moves if place.wave < stop.wave]
+        leaving = self._leaving & self._stops.keys()
+        self.removals = [self._stops[one.id] for one in found if one.id in leaving and not one.exact]
+        self.removals += (stop for _, stop in self._surges)
+
+    def _moves_outside_rollouts(self) -> list[tuple[Action, Action]]:
+        """Each place with its stop. The cluster leaves an instance on an unfit node until it has a new version."""
+        own = {one.id for one in self._found if one.is_live} - self._leaving
+        replaced = [one for one in self._places if one.target in own and one.target in self._stops]
+        rolling = {one.group for one in replaced if one.cause != Cause.MISPLACED}
+        return [(one, self._stops[one.target or ""]) for one in replaced if one.group not in rolling]
 
     def submissions(self, whole: Submission, first: int) -> Iterator[tuple[int, Submission]]:
-        """The cluster rolls out in one go, unless it takes over from other instances, or must leave some alone."""
-        is_staged = self._job.rolls and bool(self._leaving or (self._held and self._job.on_every_node))
-        waves = sorted({max(one.wave, first) for one in self._places}) if is_staged else []
+        """The cluster rolls out in one go, unless it takes over from others, moves some, or must leave some alone."""
+        is_staged = self._job.rolls and bool(self._leaving or self._moves or (self._held and self._job.on_every_node))
+        steps = [*self._places, *(stop for _, stop in self._surges)]
+        waves = sorted({max(one.wave, first) for one in steps}) if is_staged else []
         for wave in waves or [first]:
             paces = {name: self._pace(name, wave) for name in self._job.groups}
             later = [one for one in self._places if one.wave > wave and paces[one.group].count is None]
@@ -65,9 +75,16 @@ class PacedJob:
             goes_first = any(self._stops[key or ""].wave <= place.wave for key, place in replaced.items())
             dip = max(wanted - min(up.values(), default=wanted), int(goes_first))
         is_growing = self._leaving and self._job.type == "service"
+        moves = [(place, stop) for place, stop in self._moves if place.group == group]
+        count = size if is_growing else self._job.groups[group].count
+        count -= sum(one.wave > wave and one.target not in replaced for one in places)
+        count += sum(place.wave <= wave < stop.wave for place, stop in moves)
+        due = [place for place, stop in moves if stop.wave <= place.wave]
+        if group in self._held and self._job.on_every_node:
+            due = list(replaced.values())
         return Pace(
             dip=dip,
-            count=size - sum(one.wave > wave and one.target not in replaced for one in places) if is_growing else None,
+            count=count if is_growing or moves else None,
             is_held=group in self._held,
-            stops=tuple(key for key, place in replaced.items() if key and place.wave <= wave and group in self._held),
+            stops=tuple(place.target for place in due if place.target and place.wave <= wave),
         )

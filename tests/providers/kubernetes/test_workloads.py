@@ -7,7 +7,7 @@ import yaml
 
 from providers.kubernetes.cluster import eventually, path_of
 from providers.kubernetes.image import IMAGE
-from providers.kubernetes.workspace import ON_THE_CLUSTER, job, sh
+from providers.kubernetes.workspace import ON_THE_CLUSTER, QUICK, job, sh
 from reconciler_kubernetes.provider import KubernetesProvider
 
 pytestmark = ON_THE_CLUSTER
@@ -105,6 +105,20 @@ def test_on_a_full_pool_old_pods_go_first_as_the_plan_says(shop, simulated, fewe
     shop.declare(web("3", count=count, cpu=5000))
     assert shop.run("apply", "--auto-approve").code in (3, 4)
     assert running <= set(pods(shop))
+
+
+@pytest.mark.parametrize(("surge", "fewest"), [(1, 2), (0, 1)])
+def test_a_pod_leaves_a_node_that_no_longer_meets_its_constraints(shop, pool, fewest_up, surge, fewest):
+    fit = [{"attribute": "meta.unfit", "operator": "is_not_set"}, {"operator": "distinct_hosts"}]
+    shop.declare(web(constraints=fit, update=QUICK | {"max_surge": surge}, group={"scaling": {"min": 1, "max": 5}}))
+    shop.apply()
+    before = set(pods(shop))
+    pool.add("s2", labels=POOL)
+    shop.cluster.call("PATCH", path_of("nodes", "s0"), {"metadata": {"labels": {"unfit": "yes"}}})
+    assert fewest_up(shop.apply) == fewest
+    assert sorted(one["spec"]["nodeName"] for one in pods(shop).values()) == ["s1", "s2"]
+    assert len(before & set(pods(shop))) == 1
+    shop.expect(0, "plan", "--detailed-exitcode")
 
 
 def test_a_change_of_placement_or_of_a_groups_name_leaves_no_gap(shop, pool, fewest_up):

@@ -135,7 +135,7 @@ def _submit_rolling(kube: Context, submission: Submission, wanted: Blueprint, se
         # Kubernetes would wait for minutes before it replaces a pod whose node is down.
         nodes = kube.nodes({pod["spec"]["nodeName"] for pod in seen.running})
         lost = [pod for pod in seen.running if not is_up(nodes.get(pod["spec"]["nodeName"]))]
-        due = [pod for pod in seen.running if wanted.kind == "daemonsets" and seen.id_of(pod) in pace.stops]
+        due = [pod for pod in seen.running if seen.id_of(pod) in pace.stops]
         if due:  # or the controller might make the old version again
             await_controller(kube, workload)
         in_parallel(kube.client.delete, [path_to("pods", pod) for pod in (*lost, *due)])
