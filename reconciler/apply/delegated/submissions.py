@@ -42,6 +42,8 @@ class DelegatedJobs:
     """The stops and evictions that a `Steerer` makes one by one."""
     promotions: dict[int, list[Job]] = field(default_factory=dict)
     """The jobs whose rollouts the cluster has only to go on with."""
+    moving: set[str] = field(default_factory=set)
+    """The services that leave an unfit node only while they are steered, and so are awaited in any case."""
     jobs: set[str] = field(default_factory=set)
     instances: set[str] = field(default_factory=set)
 
@@ -171,6 +173,8 @@ class DelegatedJobs:
         assert spec and record
         for action in service.removals:
             self.removals.setdefault(action.wave, []).append(action)
+        if job.change == "none" and any(action.cause == Cause.MISPLACED for action in service.replaced):
+            self.moving.add(job.job)
         waves, is_steered = service.waves(evictions), cluster.capabilities.is_steered(spec)
         # A new definition would start a rollout, for which the plan has found no room.
         is_held = is_steered and (record.unreplaced or (job.blocked and (record.canaries or not job.placed)))

@@ -114,7 +114,8 @@ class WaveRunner:
         if withdrawals := self.delegated.withdrawals.get(number):
             self._call("withdraw", as_scheduler(self.provider).withdraw, withdrawals, withdrawals)
         submissions = [
-            replace(one, is_awaited=waits or _holds_peaks(one)) for one in self.delegated.submissions.get(number, [])
+            replace(one, is_awaited=waits or _holds_peaks(one) or one.job.id in self.delegated.moving)
+            for one in self.delegated.submissions.get(number, [])
         ]
         first, last = self._order(submissions, stops, needs_room=bool(late))
         self._submit(first)

@@ -6,7 +6,7 @@ import pytest
 
 from providers.nomad.agents import eventually
 from providers.nomad.test_own_shape import groups, polled
-from providers.nomad.workspace import NEVER_RESTART, drain, job, on, sh, web
+from providers.nomad.workspace import NEVER_RESTART, QUICK, drain, job, on, sh, web
 
 pytestmark = pytest.mark.slow
 
@@ -65,12 +65,13 @@ def test_what_nomad_places_has_left_an_unfit_or_draining_node_when_the_apply_end
 
     fit, n0 = [{"attribute": "meta.unfit", "operator": "is_not_set"}], nomad.nodes()["n0"]["ID"]
     for rules in (on("n0"), fit):
-        shop.declare(*(job(kind, type=kind, placement="cluster", constraints=rules) for kind in ("service", "batch")))
+        fields = {"placement": "cluster", "constraints": rules}
+        shop.declare(job("service", update=QUICK | {"max_surge": 0}, **fields), job("batch", type="batch", **fields))
         shop.apply()
     nomad.call("POST", "client/metadata", {"Meta": {"unfit": "yes"}}, node_id=n0)
     try:
         eventually(lambda: "unfit" in nomad.get(f"node/{n0}")["Meta"])
-        assert "2 moved" in shop.apply().out
+        assert "2 moved" in shop.apply("--no-wait").out
         assert len(hosts()) == 2 and "n0" not in hosts().values()
         drain(nomad, drained := hosts()["service"])
         shop.apply()
