@@ -39,6 +39,8 @@ class Repayment:
         owed = borrowers(self.state)
         owed.pop(namespace_of(placements[0].replicas[0].job_state.id), None)
         work, wanted = self._borrowed_work(owed), sum(len(one.replicas) for one in placements)
+        if by_priority:
+            work = _beyond_quota(work, owed, self.state.policy.scheduling.preemption_gap)
         if few := _on_the_likeliest_nodes(work, placements, _FEW_NODES + 2 * wanted):
             found = self._choose_among(few, placements, room, owed, by_priority=False)
             if found and len(found.assignment) == wanted:
@@ -123,6 +125,21 @@ class Repayment:
             repaying = [alloc for alloc in held if repays(steady_of(alloc), debt)]
             work += held if repaying and job_state.gang.stops_whole else repaying
         return work
+
+
+def _beyond_quota(work: list[Allocation], owed: dict[str, Resources], gap: int) -> list[Allocation]:
+    """Without what is within its quota once it evicts its own lower work. That would take the room back in turn."""
+    held: dict[tuple[str, int], Resources] = defaultdict(lambda: NOTHING)
+    ranks = [(alloc.namespace, alloc.reclaimability.evictable_at or 0) for alloc in work]
+    for rank, alloc in zip(ranks, work, strict=True):
+        held[rank] = held[rank].plus(steady_of(alloc))
+
+    @cache
+    def still_owes(namespace: str, priority: int) -> bool:
+        lower = added_up(size for (name, own), size in held.items() if name == namespace and own <= priority - gap)
+        return owed[namespace].minus(lower).at_least(NOTHING) != NOTHING
+
+    return [alloc for rank, alloc in zip(ranks, work, strict=True) if still_owes(*rank)]
 
 
 def _on_the_likeliest_nodes(
