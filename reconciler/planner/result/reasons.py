@@ -114,7 +114,7 @@ def _group_reason(state: PlanState, group: GroupInfo, replicas: list[Replica], e
     if group.gang.starts_whole and len(nodes):
         exhausted[nodes] = True
         parts.append(_gang_room(state, group, room, nodes, count))
-    return prefix + "; ".join(parts)
+    return (prefix + "; ".join(parts)).removesuffix("; ")
 
 
 def _gang_allowance(group: GroupInfo, room: FreeCapacity, count: int) -> str:
