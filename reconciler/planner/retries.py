@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from reconciler.cluster.resources import NOTHING
 from reconciler.plan.model import Plan
 from reconciler.planner.desired import Desired
 from reconciler.planner.rules.availability import Slack
+from reconciler.planner.rules.borrowing import used_by
 from reconciler.planner.rules.group_info import may_surge
 from reconciler.planner.state.model import JobState
 from reconciler.planner.state.plan_state import PlanState
 from reconciler.planner.state.precautions import Caution, Precautions
+from reconciler.spec.job import namespace_of
 
 
 def more_cautious(state: PlanState) -> Precautions | None:
@@ -21,7 +24,21 @@ def more_cautious(state: PlanState) -> Precautions | None:
         return replace(before, cautions={**before.cautions, **raised})
     held = {job_state.id for job_state in state.job_states if _is_updated_in_part(state, job_state)}
     held.update(_ahead_of_canaries(state))
-    return replace(before, held=before.held | held) if held else None
+    if held:
+        return replace(before, held=before.held | held)
+    unlent = _giving_back_without_debt(state) - before.unlent
+    return replace(before, unlent=before.unlent | unlent) if unlent else None
+
+
+def _giving_back_without_debt(state: PlanState) -> set[str]:
+    """The namespaces that lose running work for a loan that was only planned, and that they have no more."""
+    used = {name: used_by(state, name) for name in {namespace_of(job) for job, _ in state.claims_on_us.repaid}}
+    losing = set[str]()
+    for stop in (stop for step in state.steps for stop in step.stops) if used else ():
+        if stop.alloc and (name := stop.alloc.namespace) in used:
+            used[name] = used[name].plus(stop.instance.steady)
+            losing.update([name] if stop.preemptor and namespace_of(stop.preemptor) != name else [])
+    return {name for name in losing if state.terms[name].borrowed(used[name]) == NOTHING}
 
 
 def _ahead_of_canaries(state: PlanState) -> Iterator[str]:

@@ -30,7 +30,7 @@ def with_sharing(plan: Plan, state: PlanState, now: float) -> Plan:
         return plan
     _refuse_overrun(plan, state)
     _refuse_keeping_loans(state)
-    debtors = {victim for victim, _ in book.repaid}
+    debtors = {namespace_of(victim) for victim, _ in book.repaid}
     priority = {one.id: one.job.priority for one in state.job_states if one.job}
 
     def gives_back(one: Action) -> bool:
@@ -39,7 +39,7 @@ def with_sharing(plan: Plan, state: PlanState, now: float) -> Plan:
         return (one.job, one.winner) in book.repaid or gap < plan.policy.scheduling.preemption_gap
 
     actions = tuple(
-        replace(one, gives_back=True) if one.winner and one.job in debtors and gives_back(one) else one
+        replace(one, gives_back=True) if one.winner and namespace_of(one.job) in debtors and gives_back(one) else one
         for one in plan.actions
     )
     repaid = {(one.job, one.winner) for one in actions if one.gives_back}

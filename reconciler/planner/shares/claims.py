@@ -153,13 +153,26 @@ def _keep(assignment: Assignment, sign: int, *, is_stand_in: bool = False) -> No
 
 def _fit(packer: Packer, job_state: JobState, room: FreeCapacity) -> Assignment:
     """As much of what waits as this room holds within the namespace's quota."""
+    together, namespace = _of_use_only_together(job_state), namespace_of(job_state.id)
+    later = job_state.behind_canaries - together if job_state.lacks_canaries else ()
     replicas = job_state.gang.fewest if job_state.gang.starts_whole else job_state.pending
-    namespace = namespace_of(job_state.id)
+    replicas = [replica for replica in replicas if replica not in later]
     if not has_quota_for(packer.state, namespace, added_up(group.steady for group in by_group(replicas))):
         return []
     # An instance that is replaced keeps its room until its successor has some.
     room = room_to_replace(replicas, room.copy()) if job_state.gang.starts_whole else room
-    return packer.pack_job(packer.placements(replicas), within_quota(packer.state, namespace, room), SearchLimit())
+    found = packer.pack_job(packer.placements(replicas), within_quota(packer.state, namespace, room), SearchLimit())
+    return found if together <= dict(found).keys() else [one for one in found if one[0] not in together]
+
+
+def _of_use_only_together(job_state: JobState) -> set[Replica]:
+    """Canaries, or the successors of a gang. Room for some of them would be given back in vain, and borrowed again."""
+    if job_state.gang.is_disbanding:
+        return set(job_state.pending)
+    outdated = by_group(
+        one for one in job_state.pending if job_state.lacks_canaries and one in job_state.behind_canaries
+    )
+    return {one for group, own in outdated.items() for one in own[: group.job.update_of(group.name).canary]}
 
 
 def claim_for(packer: Packer, job_state: JobState, room: FreeCapacity) -> Assignment:

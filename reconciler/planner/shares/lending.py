@@ -88,7 +88,9 @@ class Lender:
         shares = {name: one.share for name, one in all_of.items() if one.starts}
         while shares:
             borrower = all_of[name := min(shares, key=shares.__getitem__)]
-            if self._grant(borrower, start := borrower.starts.pop()):
+            is_unlent = name in state.precautions.unlent and shares[name] > 0
+            start = borrower.starts.pop()
+            if not is_unlent and self._grant(borrower, start):
                 granted.append(start)
             if borrower.starts:
                 shares[name] = borrower.share

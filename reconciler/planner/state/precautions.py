@@ -32,6 +32,8 @@ class Precautions:
     """Services whose new instances start beside the old ones before work of a higher priority takes room."""
     held: frozenset[str] = frozenset()
     """Steered services of which nothing starts, as the cluster cannot replace only some of their instances."""
+    unlent: frozenset[str] = frozenset()
+    """Namespaces that get no new loan, as it was taken back at the cost of work that is within their quota."""
 
     def caution_of(self, job: str) -> Caution:
         return self.cautions.get(job, Caution.NONE)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from planner.shares.teams import gpus, held, machines, quotas, teams_on
-from planner.world import APART, World, about, evicted, group, job, on
+from planner.world import APART, World, about, evicted, group, job, node, on
 from reconciler.cluster.resources import Resources
 from reconciler.cluster.snapshot import Capabilities
 from reconciler.errors import ReconcilerError
@@ -94,6 +94,15 @@ def test_a_job_takes_back_borrowed_work_and_evicts_its_own_lower_work_if_it_need
     assert held(world) == {"a/sweep": 8, "b/train": 8}
 
 
+def test_two_teams_that_borrow_for_low_work_do_not_take_one_node_from_each_other():
+    world = World(*machines(1), node("small", 10_000, 10_000, 4), namespaces=quotas(a=8, b=8, idle=8))
+    running = gpus("a/train", gpu=8, priority=80), gpus("a/low", 2, priority=20)
+    world.apply(*running)
+    world.apply(*running, gpus("b/low", 2, priority=20))
+    plan = world.apply(*world.jobs, gpus("b/train", gpu=8, priority=80))
+    assert (evicted(plan), held(world)) == ([], {"a/train": 8, "a/low": 2, "b/low": 2})
+
+
 def test_a_service_on_borrowed_quota_still_starts_its_successors_first():
     world = World(*machines(1), namespaces=quotas(a=1, b=7))
     world.apply(gpus("a/web", 2, type="service"))
@@ -131,6 +140,24 @@ def test_a_claim_is_served_by_the_borrowers_plan_which_then_keeps_off():
     assert "it gives back borrowed quota to b/train of the workspace b" in about(plan, "a/sweep").notes
     b.apply()
     assert (a.plan().actions, held(a, b)) == ((), {"a/urgent": 8, "a/sweep": 4, "b/train": 4})
+
+
+@pytest.mark.parametrize(("quota", "canary", "claimed"), [(8, 1, 1), (8, 2, 2), (5, 2, 0)])
+def test_an_update_claims_room_for_all_of_its_canaries_and_no_more_or_for_none(quota, canary, claimed):
+    a, b, _ = teams_on(machines(2), quotas(a=4, b=quota, idle=8))
+    b.apply(gpus("b/web", 4, type="service"))
+    a.apply(gpus("a/sweep", 12))
+    plan = b.apply(gpus("b/web", 4, type="service", env={"V": "2"}, update={"canary": canary, "promote": "auto"}))
+    assert (about(plan, "b/web").claimed.gpu, len(evicted(a.apply()))) == (claimed, claimed)
+    assert b.apply().summary["place"] == (4 if claimed else 0)
+
+
+def test_a_gang_that_is_to_be_one_no_more_claims_no_room_that_is_too_little_for_its_successors():
+    a, b, _ = teams_on(machines(2), quotas(a=4, b=8, idle=8))
+    b.apply(gpus("b/web", 6, type="service", gang=True))
+    a.apply(gpus("a/sweep", 10))
+    b.apply(gpus("b/web", 6, type="service"))
+    assert evicted(a.apply()) == []
 
 
 def test_on_many_nodes_a_claim_still_takes_only_the_lowest_priority():
