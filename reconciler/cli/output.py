@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import click
-from pydantic_core import to_json
 
 from reconciler.errors import ReconcilerError
 from reconciler.plan.model import Plan
@@ -44,20 +43,12 @@ def print_lines(lines: Iterable[Line], *, err: bool = False) -> None:
     Console(stderr=err).print(text, soft_wrap=True)
 
 
-def _print_json(text: bytes) -> None:
+def print_json(data: Any) -> None:
     end_progress()
+    text = json.dumps(data, indent=2 if sys.stdout.isatty() else None, check_circular=False)
     # The escape keeps the value, and keeps a CI runner from reading a command in it.
-    click.echo(text.replace(b"##[", b"##\\u005b"), nl=False)  # to add the newline here would copy it all
-    click.echo()
-
-
-def _print_plan_json(plan: Plan) -> None:
-    """pydantic is three times as quick as `json`. It refuses a file name that is not UTF-8, but a plan has none."""
-    _print_json(to_json(_plan_json(plan), indent=_indent(), ensure_ascii=True))
-
-
-def _indent() -> int | None:
-    return 2 if sys.stdout.isatty() else None
+    click.echo(text.replace("##[", "##\\u005b").encode(), nl=False)  # as bytes, it is not searched for colours
+    click.echo()  # to add the newline above would copy it all
 
 
 def print_document(text: str) -> None:
@@ -69,7 +60,7 @@ def print_document(text: str) -> None:
 def print_report(view: str, lines: Iterable[Line], data: Any) -> None:
     """Print a simple report in any --format: `data` as JSON, and otherwise `lines`."""
     if view == "json":
-        _print_json(json.dumps(data, indent=_indent()).encode())
+        print_json(data)
     elif view == "markdown":
         from reconciler.report.markdown import lines_markdown
 
@@ -80,7 +71,7 @@ def print_report(view: str, lines: Iterable[Line], data: Any) -> None:
 
 def print_plan(plan: Plan, view: str) -> None:
     if view == "json":
-        _print_plan_json(plan)
+        print_json(_plan_json(plan))
     elif view == "markdown":
         from reconciler.report.plan.markdown import plan_markdown
 
@@ -121,7 +112,7 @@ class Approval:
 
 def print_applied(plan: Plan, view: str, *, waited: bool) -> None:
     if view == "json":
-        _print_plan_json(plan)
+        print_json(_plan_json(plan))
     elif view == "markdown":
         from reconciler.report.plan.markdown import plan_markdown
 
