@@ -221,8 +221,9 @@ class Observation:
     def _launch(self, job: str, delegated: DelegatedJob, key: JobKey) -> Launch:
         stub, instances = self.listed[key], list[Instance]()
         has_ended = stub["Status"] == "dead"
+        allocations = self._final_allocations(key, stub) if has_ended else self.allocations
         for name, group in delegated.groups.items():
-            blank, found = _blank(job, name, group), self.allocations.get((*key, name), [])
+            blank, found = _blank(job, name, group), allocations.get((*key, name), [])
             replaced = {one.next_allocation: one for one in found if one.next_allocation}
             for index, last in {one.index: one for one in found}.items():
                 own = replace(blank, id=last.id, index=str(index), node=last.node_name, resources=last.resources)
@@ -234,6 +235,14 @@ class Observation:
         second = key.id.rpartition("-")[2]
         due_at = int(second) if second.isdecimal() else stub["SubmitTime"] / 1e9
         return Launch(name=key.id, due_at=due_at, instances=tuple(instances), has_ended=has_ended)
+
+    def _final_allocations(self, key: JobKey, stub: Json) -> Mapping[GroupKey, list[Allocation]]:
+        """Allocations are read before jobs, so a run may have ended, or even begun, in between."""
+        for name, counts in stub["JobSummary"]["Summary"].items():
+            found = self.allocations.get((*key, name), [])
+            if any(one.is_live for one in found) or (not found and (counts["Complete"] or counts["Failed"])):
+                return by_group(list_allocations(self.client, [key.id]))
+        return self.allocations
 
     def _possibly_edited(self, subjects: Iterable[tuple[JobEntry, str]]) -> dict[JobKey, Json | None]:
         known = {JobKey(record.namespace, shard): record.unedited.get(shard) for record, shard in subjects}

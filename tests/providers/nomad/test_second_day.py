@@ -13,6 +13,7 @@ from providers.nomad.workspace import NEVER_RESTART, NomadProject, job, plain_jo
 from providers.on_call import check_on_call, fails_once, runs_of
 from reconciler.spec.periodic import Periodic
 from reconciler.workspace.watch import loop as watch
+from reconciler_nomad import provider
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +42,23 @@ def test_nomad_reads_a_schedule_as_we_do(shop, nomad):
         ours, before = Periodic(cron=cron, time_zone="Europe/Berlin"), time.time()
         theirs = datetime.fromisoformat(nomad.call("POST", "job/probe/plan", {"Job": asked})["NextPeriodicLaunch"])
         assert theirs.timestamp() in {next(ours.times(moment)) for moment in (before, time.time())}, cron
+
+
+def test_a_run_that_ends_while_the_cluster_is_read_has_its_true_outcome(shop, nomad, monkeypatch):
+    task = sh(f"until test -e {shop.notes}/go; do sleep 0.1; done")
+    shop.declare(job("nightly", {"app": task}, type="batch", periodic={"cron": "0 3 29 2 *"}))
+    shop.apply()
+    nomad.call("POST", "job/nightly/periodic/force")
+    eventually(lambda: any(one["JobID"].startswith("nightly/") for one in nomad.get("allocations")))
+    read, readings = provider.list_allocations, []
+    monkeypatch.setattr(provider, "list_allocations", lambda client: readings.append(read(client)) or readings[-1])
+    assert runs_of(shop) != ["complete"]
+    earlier = readings[-1]
+    (shop.notes / "go").touch()
+    shop.expect(0, "wait", "nightly")
+    for stale in (earlier, []):
+        monkeypatch.setattr(provider, "list_allocations", Mock(return_value=stale))
+        assert runs_of(shop) == ["complete"]
 
 
 def test_a_periodic_job_is_as_good_as_its_latest_run_even_after_a_collection(shop, nomad, monkeypatch):
