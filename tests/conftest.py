@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,12 @@ pytest.register_assert_rewrite("support")
 
 from metrics.servers import API_KEY, APP_KEY, Datadog, serving  # noqa: E402
 from support import SimProject, node  # noqa: E402 (after the line above, for its assertions to explain themselves)
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
