@@ -52,11 +52,15 @@ def _starts_and_stops(
     places = [action for action in actions if action.verb == "place"]
     yield from (f"it starts {one.instance}, which is not wanted" for one in places if not is_wanted(one))
     stopped = {action.target for action in actions if action.verb == "stop"}
-    present = {one.name for one in instances if one.is_running or (job.runs_to_completion and one.may_have_succeeded)}
+    running = {one.name for one in instances if one.is_running}
+    present = running | {one.name for one in instances if job.runs_to_completion and one.may_have_succeeded}
     was_gang = before and any(spec.gang for spec in before.specs)
     # A gang that is not whole stops, and so may all of a job that changes its kind.
-    is_whole = before and all(one.gang == job.gang and len(present) >= len(one.members) for one in before.specs)
-    if ((job.gang or was_gang) and not is_whole) or not before or any(one.type != job.type for one in before.specs):
+    is_whole = before and all(
+        one.gang == job.gang and len(present if one.runs_to_completion else running) >= len(one.members)
+        for one in before.specs
+    )
+    if ((job.gang or was_gang) and not is_whole) or not before or before.spec.type != job.type:
         return
     succeeded = {name for one in places for name in (one.instance, one.target)}
     succeeded |= {one.name for one in instances if one.id not in stopped and one.name in present}
