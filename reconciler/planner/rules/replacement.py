@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reconciler.planner.state.capacity import Domain, FreeCapacity, Requests, ResourceRequest
-from reconciler.planner.state.model import Allocation, Replica
+from reconciler.planner.state.model import Allocation, GroupInfo, JobState, Replica, by_group
 
 
 def room_to_replace(replicas: Sequence[Replica], room: FreeCapacity) -> FreeCapacity:
@@ -19,6 +19,14 @@ def room_to_replace(replicas: Sequence[Replica], room: FreeCapacity) -> FreeCapa
     for request, node in least.values():
         room.give((request,), node)
     return room
+
+
+def canaries_of(job_state: JobState) -> dict[GroupInfo, list[Replica]]:
+    """With `promote: auto`: the outdated replicas whose successors start first, all beside them."""
+    outdated = [one for one in job_state.pending if one in job_state.behind_canaries and one.alloc]
+    if not job_state.is_delegated:  # a cluster takes the lowest indexes
+        outdated.sort(key=lambda one: bool(one.alloc and one.alloc.is_up))
+    return {group: own[: group.job.update_of(group.name).canary] for group, own in by_group(outdated).items()}
 
 
 def without(allocs: Sequence[Allocation], room: FreeCapacity) -> FreeCapacity:

@@ -1,10 +1,11 @@
 """With `promote: auto`: start a job's canaries, all beside the old instances, or else leave those as they are."""
 
 from reconciler.planner.fit.siblings import Siblings
+from reconciler.planner.rules.replacement import canaries_of
 from reconciler.planner.schedule.allocate import Placer
 from reconciler.planner.schedule.pass_result import NO_EFFECT, PassResult
 from reconciler.planner.state.capacity import FreeCapacity
-from reconciler.planner.state.model import Assignment, GroupInfo, JobState, Replica, by_group
+from reconciler.planner.state.model import Assignment, GroupInfo, JobState, Replica
 from reconciler.planner.state.operations import join_canaries
 
 
@@ -12,13 +13,10 @@ def start_canaries(placer: Placer, job_state: JobState) -> PassResult:
     """Sets `lacks_canaries` if there is no room for them all."""
     if any(one.alloc and one.alloc.step and one.alloc.step.is_canary for one in job_state.behind_canaries):
         return NO_EFFECT
-    outdated = [one for one in job_state.pending if one in job_state.behind_canaries and one.alloc]
-    if not job_state.is_delegated:  # a cluster takes the lowest indexes
-        outdated.sort(key=lambda one: bool(one.alloc and one.alloc.is_up))
     room, assignment, result = FreeCapacity(), Assignment(), NO_EFFECT
     job_state.lacks_canaries = True
-    for group, replicas in by_group(outdated).items():
-        if not (placed := _beside(placer, group, replicas[: group.job.update_of(group.name).canary], room)):
+    for group, replicas in canaries_of(job_state).items():
+        if not (placed := _beside(placer, group, replicas, room)):
             return NO_EFFECT
         assignment += placed
     job_state.lacks_canaries = False

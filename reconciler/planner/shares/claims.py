@@ -16,7 +16,7 @@ from reconciler.planner.preemption.candidates import Eviction
 from reconciler.planner.rules.borrowing import borrowers, has_quota_for, used_by, within_quota
 from reconciler.planner.rules.group_info import group_info
 from reconciler.planner.rules.limits.nodes import Distinct, Resource, resource
-from reconciler.planner.rules.replacement import room_to_replace
+from reconciler.planner.rules.replacement import canaries_of, room_to_replace
 from reconciler.planner.shares.repayment import Repayment
 from reconciler.planner.state.arrays import Floats, Ints
 from reconciler.planner.state.capacity import Capacity, FreeCapacity, ResourceRequest, high_water
@@ -169,10 +169,7 @@ def _of_use_only_together(job_state: JobState) -> set[Replica]:
     """Canaries, or the successors of a gang. Room for some of them would be given back in vain, and borrowed again."""
     if job_state.gang.is_disbanding:
         return set(job_state.pending)
-    outdated = by_group(
-        one for one in job_state.pending if job_state.lacks_canaries and one in job_state.behind_canaries
-    )
-    return {one for group, own in outdated.items() for one in own[: group.job.update_of(group.name).canary]}
+    return set().union(*canaries_of(job_state).values()) if job_state.lacks_canaries else set()
 
 
 def claim_for(packer: Packer, job_state: JobState, room: FreeCapacity) -> Assignment:
