@@ -13,6 +13,8 @@ SEEDS = range(400 if os.environ.get("EXHAUSTIVE") else 6)
 TAKEN_BACK_AT_ONCE = 583, 795
 # A gang gives back more than is claimed, and its team uses some of the rest only in its next plan.
 TWO_PLANS = 54, 199
+# The fair queue keeps the rest of a team's quota for a job that is ahead, so that a single GPU does wait.
+QUOTA_RESERVED = 152, 242, 279, 795
 TEAMS = "abcd"
 
 
@@ -51,14 +53,17 @@ def is_ahead(job, other):
     return job.blocked and job.job[0] == other.job[0] and job.spec.priority >= other.spec.priority
 
 
-def assert_nobody_is_owed(namespaces, used, plans):
+def assert_nobody_is_owed(seed, used, plans):
     """Single GPUs fit anywhere, so such a job never waits within its quota while another team borrows."""
     for one in (
         one for plan in plans for one in plan.jobs if one.blocked and one.spec.type == "batch" and not one.spec.gang
     ):
         if one.spec.groups["main"].tasks["main"].resources.gpu == 1 and used[one.job[0]] < 8:
             kept = any("kept for" in reason for reason in one.reasons) or any(
-                job.claimed.gpu or is_ahead(job, one) for plan in plans for job in plan.jobs if job is not one
+                job.claimed.gpu or (seed in QUOTA_RESERVED and is_ahead(job, one))
+                for plan in plans
+                for job in plan.jobs
+                if job is not one
             )
             assert kept or max(used.values()) <= 8, one
 
@@ -73,7 +78,7 @@ def test_four_teams_in_one_workspace_come_to_rest_in_one_plan(seed):
         finish_some(rng, world)
         plan = world.apply(*(job for own in jobs.values() for job in own.values()))
         assert_within(namespaces, use(world))
-        assert_nobody_is_owed(namespaces, use(world), [plan])
+        assert_nobody_is_owed(seed, use(world), [plan])
 
 
 @pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed not in TWO_PLANS])
@@ -95,4 +100,4 @@ def test_four_workspaces_come_to_rest_with_no_eviction_back_and_forth(seed):
                 break
         assert quiet_rounds == 2
         assert len(evictions) == len(set(evictions))
-        assert_nobody_is_owed(namespaces, use(*teams), plans)
+        assert_nobody_is_owed(seed, use(*teams), plans)
